@@ -1,0 +1,5 @@
+"""`python -m bayeskit`."""
+
+from bayeskit.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,31 @@
+"""Checks on the plain arguments that several public methods share."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bayeskit.errors import ModelError
+
+
+def checked_k(k: Any) -> float:
+    if not (isinstance(k, Real) and 1 < float(k) < np.inf):
+        raise ModelError(f"k must be a finite number above 1, such as 8 for the 1/8 interval, not {k!r}.")
+    return float(k)
+
+
+def checked_level(level: Any) -> float:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    is_count = isinstance(seed, Integral) and int(seed) >= 0
+    if not (seed is None or is_count or isinstance(seed, np.random.Generator | np.random.SeedSequence)):
+        raise ModelError(f"seed must be a whole number of at least 0, or a NumPy generator, not {seed!r}.")
+    return np.random.default_rng(seed)  # type: ignore[arg-type]
+
+
+def as_list(wanted: Any) -> list[Any]:
+    return list(wanted) if isinstance(wanted, list | tuple) or hasattr(wanted, "tolist") else [wanted]

@@ -1,0 +1,1 @@
+"""The Bayesian path: the PyMC graph, sampling and conjugate forms."""

@@ -1,0 +1,85 @@
+"""A posterior's modes and their curvature, from its gradient alone. NUTS then runs in whitened coordinates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.arrow import Arrow
+from bayeskit.numerics.newton import Local, maximise
+
+type LogDensity = Callable[[Array], tuple[float, Array]]
+
+# A differenced Hessian costs two gradients a coordinate, so longer vectors are left to the sampler's own scaling.
+LONGEST = 250
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    """Near `centre`, `centre + basis @ w` is roughly standard normal in w. No basis means the identity."""
+
+    centre: Array
+    basis: Array | None
+    log_mass: float
+
+    def to_point(self, whitened: Array) -> Array:
+        return self.centre + (whitened if self.basis is None else whitened @ self.basis.T)
+
+    def to_whitened(self, point: Array) -> Array:
+        return point - self.centre if self.basis is None else np.linalg.solve(self.basis, point - self.centre)
+
+
+def find_mode(density: LogDensity, start: Array) -> Mode:
+    """Climb from a point of finite density. The answer only steers the sampler, so it need not be exact."""
+    if len(start) > LONGEST:
+        return Mode(start, None, density(start)[0])
+    mode = Mode(
+        start, np.diag([_unit(density, start, axis) for axis in np.eye(len(start))]), density(start)[0]
+    )
+    origin = np.zeros(len(start))
+    # Differences are accurate only in coordinates that are already roughly white, so whitening is repeated.
+    for _ in range(12):
+        ascent = maximise(
+            lambda w, mode=mode: _differenced(density, mode, w), origin, origin > 0, tolerance=1e-2, steps=4
+        )  # type: ignore[misc]
+        if ascent is None:
+            break
+        root = ascent.frame.solver.root
+        lengths = np.linalg.svd(root, compute_uv=False)
+        if not ascent.frame.solver.definite:
+            root = root * np.minimum(1.0, 1e3 / np.linalg.norm(root, axis=0))
+        basis = mode.basis @ root
+        mode = Mode(mode.to_point(ascent.frame.point), basis, ascent.value + np.linalg.slogdet(basis)[1])
+        if ascent.converged and 0.5 < lengths.min() <= lengths.max() < 2:
+            break
+    return mode
+
+
+def _unit(density: LogDensity, point: Array, axis: Array) -> float:
+    """A step along one axis over which the log density bends by about one."""
+    step, slope = 1e-3, density(point)[1] @ axis
+    for _ in range(20):
+        value, gradient = density(point + step * axis)
+        bend = abs(gradient @ axis - slope) * step if np.isfinite(value + gradient.sum()) else np.inf
+        if 0.1 < bend < 10:
+            break
+        step *= np.clip(np.float64(bend) ** -0.5, 0.03, 30)
+    return step
+
+
+def _differenced(density: LogDensity, mode: Mode, whitened: Array) -> Local:
+    assert mode.basis is not None
+    point = mode.to_point(whitened)
+    value, gradient = density(point)
+    bends = np.zeros((len(point), len(point)))
+    for index, direction in enumerate(mode.basis.T if np.isfinite(value) else ()):
+        for step in (0.05, 1e-3, 1e-5):
+            (below, behind), (above, ahead) = (
+                density(point - step * direction),
+                density(point + step * direction),
+            )
+            bends[index] = (behind - ahead) @ mode.basis / (2 * step) + 0 * (below + above)
+            if np.isfinite(bends[index]).all():
+                break
+    return Local(value, gradient @ mode.basis, Arrow.of((bends + bends.T) / 2))

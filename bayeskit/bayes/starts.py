@@ -1,0 +1,60 @@
+"""Places from which to look for a posterior's modes."""
+
+import numpy as np
+
+from bayeskit.declaration.evaluation import evaluate, parameters_in
+from bayeskit.declaration.model import Declaration
+from bayeskit.errors import BayeskitError
+from bayeskit.likelihood.problem import Problem
+from bayeskit.numerics.arrays import Array
+
+PRIOR_STARTS = 8
+
+type Values = dict[str, Array]
+
+
+def candidate_starts(declaration: Declaration, rng: np.random.Generator) -> tuple[list[Values], bool]:
+    """Parameter values inside the priors' support, the likeliest first, and whether one mode is expected."""
+    draws = _prior_draws(declaration, rng, 101)
+    median = {name: np.median(values, axis=0) for name, values in draws.items()}
+    from_prior = [median, *({name: values[i] for name, values in draws.items()} for i in range(PRIOR_STARTS))]
+    if declaration.strata is not None:
+        return from_prior, True
+    try:
+        problem = Problem(declaration)
+        objective = problem.full.objective
+        with np.errstate(all="ignore"):
+            points = (
+                objective.starts()[:1]
+                if objective.unimodal
+                else [s.anchor.point for s in problem.full.summits[:8]]
+            )
+    except BayeskitError:
+        # A proper prior gives a posterior even where the likelihood has no maximum to start from.
+        return from_prior, False
+    found = [
+        _within_priors(declaration, problem.layout.natural(objective.free(point)), median) for point in points
+    ]
+    return found + from_prior, objective.unimodal
+
+
+def _prior_draws(declaration: Declaration, rng: np.random.Generator, count: int) -> Values:
+    draws: Values = {}
+    for parameter in sorted(
+        declaration.reported, key=lambda p: bool(p.prior and parameters_in(*p.prior.arguments.values()))
+    ):
+        assert parameter.prior is not None
+        arguments = {name: evaluate(argument, draws) for name, argument in parameter.prior.arguments.items()}
+        draws[parameter.name] = parameter.prior.draw(rng, (count, parameter.length), **arguments)
+    return draws
+
+
+def _within_priors(declaration: Declaration, values: Values, otherwise: Values) -> Values:
+    inside = {}
+    for parameter in declaration.reported:
+        assert parameter.prior is not None
+        support, value = parameter.prior.prior_range(), values[parameter.name]
+        inside[parameter.name] = np.where(
+            (support.lower < value) & (value < support.upper), value, otherwise[parameter.name]
+        )
+    return inside

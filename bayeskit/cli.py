@@ -1,0 +1,147 @@
+"""The `bayeskit` command. Results go to standard output; progress, warnings and errors to standard error."""
+
+import argparse
+import contextlib
+import runpy
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayeskit.errors import BayeskitError, ModelError
+
+if TYPE_CHECKING:
+    from bayeskit.api.model import Model
+
+EXAMPLES = """examples:
+  bayeskit compare births.csv "low ~ age + lwt + smoke" --family bernoulli --target "exp(smoke)" --report births.html
+  bayeskit compare models/kinetics.py --format json --no-posterior
+"""
+FORMULA_OPTIONS = {
+    "family": "normal (the default), bernoulli, binomial, poisson, exponential, gamma or beta",
+    "link": "the link function, if not the family's default",
+    "trials": "the column of binomial totals",
+    "offset": "a column that is added to the linear predictor",
+    "weights": "a column of frequencies",
+    "missing": "raise (the default), or drop to leave out incomplete rows",
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    layout: dict[str, Any] = {"epilog": EXAMPLES, "formatter_class": argparse.RawDescriptionHelpFormatter}
+    parser = argparse.ArgumentParser(
+        "bayeskit", description="Likelihoods, posteriors and confidence intervals, side by side.", **layout
+    )
+    compare = parser.add_subparsers(dest="command", required=True).add_parser(
+        "compare", help="compare the three for a formula or a script", **layout
+    )
+    compare.add_argument(
+        "source", type=Path, help="a CSV or TSV file, or a Python script that defines `model`"
+    )
+    compare.add_argument("formula", nargs="?", help="with a data file: the model, such as 'y ~ x + group'")
+    for name, meaning in FORMULA_OPTIONS.items():
+        compare.add_argument(f"--{name}", help=meaning)
+    compare.add_argument(
+        "--target",
+        action="append",
+        help="a name, or text such as 'exp(x)'; repeat it for more (default: all)",
+    )
+    compare.add_argument("--k", type=float, default=8, help="give 1/K likelihood intervals (default: 8)")
+    compare.add_argument(
+        "--level", type=float, default=0.95, help="of posterior and Wald intervals (default: 0.95)"
+    )
+    compare.add_argument("--no-posterior", action="store_true", help="skip sampling")
+    compare.add_argument("--draws", type=int, default=1000, help="for each chain (default: 1000)")
+    compare.add_argument("--chains", type=int, default=4, help="(default: 4)")
+    compare.add_argument("--seed", type=int, help="make the draws repeatable")
+    compare.add_argument("--format", choices=["table", "csv", "json"], default="table")
+    compare.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="also write a self-contained report"
+    )
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+            _compare(options)
+    except BayeskitError as error:
+        _tell(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _tell(message: str) -> None:
+    print(f"bayeskit: {message}", file=sys.stderr)
+
+
+def _compare(options: argparse.Namespace) -> None:
+    from bayeskit.api.comparison import writable
+
+    if options.report and writable(options.report).resolve() == options.source.resolve():
+        raise ModelError(f"--report would overwrite {options.source}. Choose another name.")
+    with contextlib.redirect_stdout(sys.stderr):
+        model = _model(options)
+        result = model.compare(
+            options.target,
+            options.k,
+            options.level,
+            options.seed,
+            posterior=not options.no_posterior,
+            draws=options.draws,
+            chains=options.chains,
+            log_likelihood=False,
+        )
+    # A console or a pipe that is not UTF-8 cannot take every name, nor the sign for infinity.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(
+        result.to_text(options.format).encode(encoding, "backslashreplace").decode(encoding),
+        end="",
+        flush=True,
+    )
+    if options.report:
+        _tell(f"wrote {result.save(options.report)}")
+
+
+def _model(options: argparse.Namespace) -> "Model":
+    from bayeskit.api.model import formula
+
+    given = {name: getattr(options, name) for name in FORMULA_OPTIONS if getattr(options, name) is not None}
+    if options.source.suffix.lower() == ".py":
+        if options.formula or given:
+            raise ModelError("A script declares its own model, so it takes no formula or formula options.")
+        return _run_script(options.source)
+    if options.formula is None:
+        raise ModelError(f"Give a formula after the data file: bayeskit compare {options.source} 'y ~ x'.")
+    return formula(options.formula, options.source, **given)
+
+
+def _run_script(path: Path) -> "Model":
+    from bayeskit.api.model import Model
+
+    if not path.is_file():
+        raise ModelError(f"There is no script {path}.")
+    # As when Python runs a script, modules beside it can be imported.
+    sys.path.insert(0, str(path.resolve().parent))
+    try:
+        model = runpy.run_path(str(path)).get("model")
+    except BayeskitError:
+        raise
+    except Exception as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
+        raise ModelError(
+            f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"
+        ) from None
+    finally:
+        sys.path.pop(0)
+    if not isinstance(model, Model):
+        raise ModelError(f"{path} must define `model`, made by bk.Model or bk.formula.")
+    return model

@@ -1,0 +1,1 @@
+"""What a model says: parameters, expressions, distributions, priors and formulas."""

@@ -1,0 +1,81 @@
+"""A declaration written out for reading."""
+
+import textwrap
+
+from bayeskit.declaration.expressions import Column, DataDependent, walk
+from bayeskit.declaration.model import Declaration
+from bayeskit.declaration.parameters import Parameter
+from bayeskit.errors import listing
+
+
+def describe(declaration: Declaration) -> str:
+    origin = declaration.origin
+    sections = {
+        origin.heading if origin else "Model": _observations(declaration),
+        "Parameters and priors": _parameters(declaration),
+        "Derived": [f"{name} = {expression}" for name, expression in declaration.derived.items()],
+        "Data": [*_rows(declaration), *(origin.notes if origin else ())],
+    }
+    return "\n\n".join(
+        "\n".join(
+            [
+                heading,
+                *(
+                    textwrap.fill(
+                        line,
+                        100,
+                        initial_indent="  ",
+                        subsequent_indent="      ",
+                        break_on_hyphens=False,
+                        break_long_words=False,
+                    )
+                    for line in lines
+                ),
+            ]
+        )
+        for heading, lines in sections.items()
+        if lines
+    )
+
+
+def _observations(declaration: Declaration) -> list[str]:
+    lines = []
+    for name, observation in declaration.observations.items():
+        lines.append(f"{name} ~ {observation.distribution}")
+        parts = walk(*observation.expressions())
+        lines += [f"η = {part.written_out()}" for part in parts if isinstance(part, DataDependent)]
+    return lines
+
+
+def _parameters(declaration: Declaration) -> list[str]:
+    width = min(30, max(len(name) for name in declaration.parameters))
+    return [f"{name:<{width}} {_parameter(parameter)}" for name, parameter in declaration.parameters.items()]
+
+
+def _parameter(parameter: Parameter) -> str:
+    if parameter.eliminated:
+        return f"  one effect for each of {parameter.length:,} strata, eliminated"
+    text = f"~ {parameter.prior}" if parameter.prior else f"∈ {parameter.range}, no prior"
+    if parameter.by is not None:
+        assert parameter.labels is not None
+        text += f", for each {parameter.by}: {listing(parameter.labels, 5)}"
+    elif parameter.size is not None:
+        text += f", {parameter.size:,} values"
+    return text + "  (default)" * parameter.prior_is_default
+
+
+def _rows(declaration: Declaration) -> list[str]:
+    lines = []
+    for name, observed in declaration.observed.items():
+        written = declaration.observations[name]
+        text = f"{observed.rows:,} row{'s' * (observed.rows != 1)}"
+        if observed.y is None:
+            text += ", not yet collected"
+        elif observed.is_scalar:
+            text = f"observed {observed.y[0]:g}"
+        elif not (isinstance(written.values, Column) and written.values.name == name):
+            text += f", observed {written.values}"
+        if observed.weights is not None:
+            text += f", standing for {observed.count:,.10g} by the weights {written.weights}"
+        lines.append(f"{name}: {text}")
+    return lines

@@ -1,0 +1,1 @@
+"""Distributions, one module each. A module that defines `FAMILY` is also a family for formulas."""

@@ -1,0 +1,119 @@
+"""The gamma distribution and its reciprocal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeskit.declaration.distributions.base import Distribution, Family, plain, spread
+from bayeskit.declaration.distributions.lognormal import LogNormal
+from bayeskit.declaration.expressions import Expression, Operand
+from bayeskit.declaration.ranges import POSITIVE
+from bayeskit.declaration.symbolic import (
+    Symbolic,
+    log,
+    loggamma,
+)
+from bayeskit.errors import ModelError
+from bayeskit.numerics.arrays import Array
+
+
+def _rough_shape(y: Array) -> Array:
+    return np.clip(spread(np.log(y)) ** -2, 0.1, 1e4)
+
+
+class Gamma(Distribution):
+    """Gamma, with shape `alpha` and rate `beta` (or mean `mu` and SD `sigma`)."""
+
+    domains = {"alpha": POSITIVE, "beta": POSITIVE}
+    support = POSITIVE
+    location = "beta"
+    concave_links = ("exp",)
+
+    def __init__(
+        self, alpha: Operand = None, beta: Operand = None, *, mu: Operand = None, sigma: Operand = None
+    ) -> None:
+        if alpha is None and beta is None and mu is not None and sigma is not None:
+            mu, sigma = plain(mu), plain(sigma)
+            alpha, beta = (mu / sigma) ** 2, mu / sigma**2
+        elif alpha is None or beta is None or mu is not None or sigma is not None:
+            raise ModelError("Gamma needs alpha= and beta=, or mu= and sigma=.")
+        super().__init__(alpha, beta)
+
+    @staticmethod
+    def log_density(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return alpha * (log(beta) + log(y)) - beta * y - loggamma(alpha) - log(y)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
+        return rng.gamma(alpha, 1 / beta, size)
+
+    @classmethod
+    def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
+        alpha = known.get("alpha", _rough_shape(y))
+        return {"alpha": alpha, "beta": alpha / y}
+
+    def mean_response(self) -> Expression:
+        return self.arguments["alpha"] / self.arguments["beta"]
+
+
+class GammaByMean(Distribution):
+    """Gamma, as a regression states it."""
+
+    domains = {"mu": POSITIVE, "shape": POSITIVE}
+    support = POSITIVE
+    location = "mu"
+    concave_links = ("exp", "reciprocal")
+
+    def __init__(self, mu: Operand, shape: Operand) -> None:
+        super().__init__(mu, shape)
+
+    @classmethod
+    def title(cls) -> str:
+        return "Gamma"
+
+    @classmethod
+    def pymc_arguments(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {"alpha": arguments["shape"], "beta": arguments["shape"] / arguments["mu"]}
+
+    @staticmethod
+    def log_density(y: Symbolic, mu: Symbolic, shape: Symbolic) -> Symbolic:
+        return Gamma.log_density(y, shape, shape / mu)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: int, mu: Array, shape: Array) -> Array:
+        return Gamma.draw(rng, size, shape, shape / mu)
+
+    @classmethod
+    def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
+        return {"mu": y, "shape": _rough_shape(y)}
+
+    def mean_response(self) -> Expression:
+        return self.arguments["mu"]
+
+
+class InverseGamma(Distribution):
+    """A value whose reciprocal is gamma with shape `alpha` and rate `beta`."""
+
+    domains = Gamma.domains
+    support = POSITIVE
+
+    def __init__(self, alpha: Operand, beta: Operand = 1.0) -> None:
+        super().__init__(alpha, beta)
+
+    @staticmethod
+    def log_density(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return Gamma.log_density(1 / y, alpha, beta) - 2 * log(y)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
+        return 1 / Gamma.draw(rng, size, alpha, beta)
+
+    @classmethod
+    def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
+        return Gamma.guess(1 / y, known)
+
+
+FAMILY = Family(
+    "gamma", GammaByMean, ("log", "identity", "inverse"), extras={"shape": lambda _: LogNormal(1.5, 2.5)}
+)

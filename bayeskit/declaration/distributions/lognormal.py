@@ -1,0 +1,42 @@
+"""Positive values whose logarithm is normal."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayeskit.declaration.distributions.base import Distribution
+from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.declaration.expressions import Expression, Operand, apply
+from bayeskit.declaration.ranges import POSITIVE
+from bayeskit.declaration.symbolic import (
+    Symbolic,
+    log,
+)
+from bayeskit.numerics.arrays import Array
+
+
+class LogNormal(Distribution):
+    """A value whose logarithm is normal with mean `mu` and SD `sigma`."""
+
+    domains = Normal.domains
+    support = POSITIVE
+    location = "mu"
+    concave_links = ("identity",)
+
+    def __init__(self, mu: Operand = 0.0, sigma: Operand = 1.0) -> None:
+        super().__init__(mu, sigma)
+
+    @staticmethod
+    def log_density(y: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return Normal.log_density(log(y), mu, sigma) - log(y)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: int, mu: Array, sigma: Array) -> Array:
+        return rng.lognormal(mu, sigma, size)
+
+    @classmethod
+    def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
+        return Normal.guess(np.log(y), known)
+
+    def mean_response(self) -> Expression:
+        return apply("exp", self.arguments["mu"] + self.arguments["sigma"] ** 2 / 2)

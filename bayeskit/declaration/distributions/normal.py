@@ -1,0 +1,78 @@
+"""The normal distribution, and its positive half."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayeskit.declaration.distributions.base import Distribution, Family, one_of, plain, spread
+from bayeskit.declaration.expressions import Expression, Operand
+from bayeskit.declaration.ranges import NONNEGATIVE, POSITIVE, REAL
+from bayeskit.declaration.symbolic import (
+    HALF_LOG_TWO_PI,
+    Symbolic,
+    log,
+)
+from bayeskit.numerics.arrays import Array
+
+
+class Normal(Distribution):
+    """Normal, with mean `mu` and SD `sigma` (or precision `tau`)."""
+
+    domains = {"mu": REAL, "sigma": POSITIVE}
+    location = "mu"
+    concave_links = ("identity",)
+
+    def __init__(self, mu: Operand = 0.0, sigma: Operand = None, *, tau: Operand = None) -> None:
+        if tau is not None:
+            one_of("Normal", sigma=sigma, tau=tau)
+            sigma = plain(tau) ** -0.5
+        super().__init__(mu, 1.0 if sigma is None else sigma)
+
+    @staticmethod
+    def log_density(y: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return -(((y - mu) / sigma) ** 2) / 2 - log(sigma) - HALF_LOG_TWO_PI
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: int, mu: Array, sigma: Array) -> Array:
+        return rng.normal(mu, sigma, size)
+
+    @classmethod
+    def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
+        return {"mu": y, "sigma": spread(y)}
+
+    def mean_response(self) -> Expression:
+        return self.arguments["mu"]
+
+
+class HalfNormal(Distribution):
+    """The magnitude of a normal value with mean zero and SD `sigma`."""
+
+    domains = {"sigma": POSITIVE}
+    support = NONNEGATIVE
+
+    def __init__(self, sigma: Operand = 1.0) -> None:
+        super().__init__(sigma)
+
+    @staticmethod
+    def log_density(y: Symbolic, sigma: Symbolic) -> Symbolic:
+        return Normal.log_density(y, 0, sigma) + np.log(2)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: int, sigma: Array) -> Array:
+        return np.abs(rng.normal(0, sigma, size))
+
+    @classmethod
+    def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
+        return {"sigma": spread(y)}
+
+    def mean_response(self) -> Expression:
+        return self.arguments["sigma"] * np.sqrt(2 / np.pi)
+
+
+FAMILY = Family(
+    "normal",
+    Normal,
+    links=("identity", "log"),
+    extras={"sigma": HalfNormal},
+    strata_links=("identity",),
+)

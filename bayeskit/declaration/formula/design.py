@@ -1,0 +1,143 @@
+"""A formula's design matrix, on the model's rows or on new ones."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec
+from formulaic.errors import DataMismatchWarning
+
+from bayeskit.declaration.expressions import Constant, DataDependent, Dot, Expression, node
+from bayeskit.declaration.formula.parsing import Parsed
+from bayeskit.declaration.parameters import Parameter
+from bayeskit.errors import DataError, ModelError
+from bayeskit.numerics.arrays import Array
+from bayeskit.tables import frames
+
+MOST_COLUMNS = 2000
+MOST_CELLS = 400_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`levels` holds each input column's levels, or None for numbers. `matrix` is the design on `source`."""
+
+    spec: ModelSpec
+    levels: Mapping[str, pd.Index | None]
+    names: list[str]
+    terms: list[str]
+    source: pd.DataFrame
+    matrix: Array
+
+    def on(self, data: pd.DataFrame) -> Array:
+        if data is self.source:
+            return self.matrix
+        columns = {}
+        for name, levels in self.levels.items():
+            values = frames.column(data, name)
+            if levels is None:
+                columns[name] = frames.numbers(values)
+            else:
+                columns[name] = pd.Categorical.from_codes(frames.level_codes(values, levels), levels)
+        matrix = materialise(self.spec, columns, data.index)[0]
+        return matrix[:, matrix.shape[1] - len(self.names) :]
+
+    def reference_levels(self) -> dict[str, Any]:
+        """The level of each factor that the coefficients are compared with."""
+        references = {}
+        for factor, (_, state) in self.spec.encoder_state.items():
+            levels = state.get("categories", [])
+            absent = [
+                level for level in levels if not any(f"{factor}[T.{level}]" in name for name in self.names)
+            ]
+            if len(absent) == 1 and len(levels) > 1:
+                references[factor] = absent[0]
+        return references
+
+
+@node
+class LinearPredictor(DataDependent):
+    """The design times the coefficients, which are this node's children."""
+
+    design: Design
+
+    def on(self, data: pd.DataFrame) -> Expression:
+        return Dot(children=(Constant(self.design.on(data), "X"), self.children[0]))
+
+    def columns(self) -> list[str]:
+        return list(self.design.levels)
+
+    def written_out(self) -> str:
+        coefficients = [child.name for child in self.children[0].children if isinstance(child, Parameter)]
+        return " + ".join(
+            "β[Intercept]" if name == "Intercept" else f"β[{name}]·{name}" for name in coefficients
+        )
+
+
+def build_design(parsed: Parsed, data: pd.DataFrame) -> Design:
+    columns: dict[str, Any] = {}
+    for name in parsed.predictors:
+        values = frames.column(data, name)
+        only_coded = all(
+            parsed.coded.get(factor) == name for factor, used in parsed.columns.items() if name in used
+        )
+        if values.dtype == object:
+            values = values.infer_objects()
+        if only_coded or isinstance(values.dtype, pd.CategoricalDtype):
+            columns[name] = frames.factor(values)
+        elif values.dtype.kind in "biufmMc":
+            columns[name] = frames.numbers(values)
+        else:
+            frames.reject_stray_words(values)
+            columns[name] = frames.factor(values)
+    levels = {name: getattr(values, "categories", None) for name, values in columns.items()}
+    _check_size(parsed, columns, len(data))
+    matrix, spec = materialise(ModelSpec(formula=parsed.terms), columns, data.index)
+    terms = [str(row.term) if row.term.degree else "Intercept" for row in spec.structure for _ in row.columns]
+    # With strata() the intercept is among the stratum effects.
+    first = 1 if parsed.strata else 0
+    return Design(spec, levels, list(spec.column_names)[first:], terms[first:], data, matrix[:, first:])
+
+
+def _check_size(parsed: Parsed, columns: dict[str, Any], rows: int) -> None:
+    def width(factor: str) -> int:
+        name = parsed.coded.get(factor, factor)
+        is_factor = factor in parsed.coded or isinstance(columns.get(name), pd.Categorical)
+        return len(pd.unique(columns[name])) if is_factor else 1
+
+    widths = {str(term): prod(width(factor.expr) for factor in term.factors) for term in parsed.terms}
+    total = sum(widths.values())
+    if total > MOST_COLUMNS or total * rows > MOST_CELLS:
+        widest = max(widths, key=widths.__getitem__)
+        raise ModelError(
+            f"The design would have about {total:,} columns ({widths[widest]:,} for {widest!r}) on {rows:,} rows; the limits "
+            f"are {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. Put a factor with many levels in strata()."
+        )
+
+
+def materialise(spec: ModelSpec, columns: dict[str, Any], index: pd.Index) -> tuple[Array, ModelSpec]:
+    """Run formulaic on checked columns, and turn whatever goes wrong into a named error."""
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(index)), copy=False)
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("error", DataMismatchWarning)
+            result = spec.update(output="numpy", na_action="ignore").get_model_matrix(frame, context={})
+            matrix = np.asarray(result, dtype=float)
+    except DataMismatchWarning as mismatch:
+        raise DataError(
+            f"A factor has a level that the model has not seen. {str(mismatch).split('. ')[0]}."
+        ) from None
+    except Exception as error:  # A formula's transforms are arbitrary code, so anything may be raised.
+        raise ModelError(f"Cannot build the formula's terms: {error}") from None
+    if not np.isfinite(matrix.sum()):
+        for name, values in zip(result.model_spec.column_names, matrix.T, strict=True):
+            if not np.isfinite(values).all():
+                raise DataError(
+                    f"The term {name!r} has {frames.count_and_place(~np.isfinite(values), index, 'undefined or infinite')}. "
+                    "Drop those rows, or choose a transform that is defined there."
+                )
+    return matrix, result.model_spec

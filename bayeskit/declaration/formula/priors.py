@@ -1,0 +1,100 @@
+"""Weakly informative default priors, scaled to the data and the link."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeskit.declaration.distributions.base import Distribution, Family
+from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.declaration.expressions import Constant, Dot, Stack
+from bayeskit.declaration.formula.design import Design
+from bayeskit.declaration.formula.families import INVERSE_LINKS
+from bayeskit.declaration.model import Declaration
+from bayeskit.declaration.observed import Observed
+from bayeskit.declaration.operations import OPERATIONS
+from bayeskit.declaration.parameters import Parameter
+from bayeskit.errors import DataError
+from bayeskit.numerics.arrays import Array, spans
+from bayeskit.tables import frames
+
+# A prior SD lets one SD of a column move the predictor by this many SDs of the linked outcome.
+WIDTH = 2.5
+# The least SD that is assumed on a link's scale, since binary outcomes and rare counts show little.
+LEAST_SPREAD = {"logit": 1.0, "probit": 0.6, "cloglog": 0.8, "log": 0.5}
+
+
+def with_default_priors(
+    declaration: Declaration, family: Family, link: str, design: Design, offset: str | None
+) -> dict[str, Parameter]:
+    (observed,) = declaration.observed.values()
+    weights = observed.frequencies
+    offsets = np.zeros(observed.rows) if offset is None else frames.numbers(design.source[offset])
+    centre, spread = _linked_outcome(observed, link, offsets, weights)
+    parameters = declaration.parameters
+    # Without a baseline, the coefficients must also reach the outcome's level.
+    has_baseline = declaration.strata is not None or "Intercept" in design.names
+    reach = WIDTH * (spread if has_baseline else float(np.hypot(spread, centre)))
+    means, spreads = _column_scales(design.matrix, weights)
+    priors: dict[str, Distribution] = {
+        name: Normal(0.0, _two_digits(reach / scale))
+        for name, scale in zip(design.names, spreads, strict=True)
+    }
+    if design.names[:1] == ["Intercept"]:
+        # The prior is on the predictor at the columns' means. An independent one on the intercept itself
+        # would have to be absurdly wide when a column, such as a year, lies far from zero.
+        slopes = Stack(children=tuple(parameters[name] for name in design.names[1:]))
+        shift = Dot(children=(Constant(means[1:], "x̄"), slopes))
+        priors["Intercept"] = Normal(centre - shift if slopes.children else centre, _two_digits(reach))
+    outcome_scale = _two_digits(WIDTH * (_moments(observed.outcomes, weights)[1] or spread))
+    priors |= {name: prior(outcome_scale) for name, prior in family.extras.items()}
+    return {
+        name: replace(parameter, prior=priors[name], prior_is_default=True) if name in priors else parameter
+        for name, parameter in parameters.items()
+    }
+
+
+def _two_digits(value: float | Array) -> float:
+    return float(f"{value:.2g}")
+
+
+def _moments(values: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean and SD of a vector, or of each column of a matrix."""
+    shares = weights / weights.sum()
+    mean = shares @ values
+    return mean, np.sqrt(sum(shares[rows] @ (values[rows] - mean) ** 2 for rows in spans(len(values), 4096)))
+
+
+def _column_scales(matrix: Array, weights: Array) -> tuple[Array, Array]:
+    means, spreads = _moments(matrix, weights)
+    # An indicator is scaled as if it were balanced, so that a rare level gets the same prior as a common one.
+    is_indicator = np.isclose(spreads**2, means * (1 - means), rtol=1e-9, atol=0)
+    is_constant = spreads <= 1e-13 * np.abs(means)
+    return means, np.where(is_indicator, 0.5, np.where(is_constant, np.abs(means), spreads))
+
+
+def _linked_outcome(observed: Observed, link: str, offsets: Array, weights: Array) -> tuple[float, float]:
+    """The outcome's centre and SD on the scale of the link, less the offset."""
+    distribution, inverse = observed.distribution, INVERSE_LINKS[link]
+    to_link = (inverse and OPERATIONS[inverse].link) or (lambda mean: mean)
+    y, trials = observed.outcomes, np.broadcast_to(observed.known.get("n", 1.0), observed.rows)
+    # Half an event keeps a count of none, or of all, finite on the link's scale.
+    half = 0.5 * (distribution.support.whole and link != "identity")
+    extra_trials = 2 * half * distribution.domains[str(distribution.location)].is_bounded
+    overall = (weights @ y + half) / (weights @ trials + extra_trials)
+    with np.errstate(all="ignore"):
+        linked = to_link((y + half) / (trials + extra_trials)) - offsets
+        typical_offset = _moments(offsets, weights)[0]
+        if link == "log":
+            typical_offset += np.log(_moments(np.exp(offsets - typical_offset), weights)[0])
+        centre = float(to_link(overall) - typical_offset)
+    if not np.isfinite(centre):
+        raise DataError(
+            f"The outcome {observed.name!r} has mean {overall:g}, which the {link} link cannot reach with these "
+            "offsets. Choose another link, or check that the offset is on the link's scale."
+        )
+    spread = max(
+        float(_moments(np.where(np.isfinite(linked), linked, centre), weights)[1]), LEAST_SPREAD.get(link, 0)
+    )
+    if spread <= 1e-13 * abs(centre):
+        spread = abs(centre) or 1.0
+    return round(centre, 1 - int(np.floor(np.log10(spread)))) + 0.0, spread

@@ -1,0 +1,200 @@
+"""A whole declaration: observations, derived quantities, parameters and data, checked once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeskit.declaration.distributions.base import Distribution, Observation
+from bayeskit.declaration.evaluation import parameters_in
+from bayeskit.declaration.expressions import Column, Expression, Pick, Reduce
+from bayeskit.declaration.observed import Observed, tie
+from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.resolution import Resolver, columns_in, labelled
+from bayeskit.errors import ModelError, NotApplicableError, suggestion
+from bayeskit.tables import frames
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a formula adds to a declaration: its heading, notes for print, and how to repeat it on new data."""
+
+    heading: str
+    notes: tuple[str, ...]
+    redeclare: Callable[[frames.Data], "Declaration"]
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    """`observations` and `derived` are as written; `observed` is tied to the data."""
+
+    data: pd.DataFrame | None
+    observations: Mapping[str, Observation]
+    parameters: Mapping[str, Parameter]
+    observed: Mapping[str, Observed]
+    derived: Mapping[str, Expression] = field(default_factory=dict)
+    origin: Origin | None = None
+
+    def resolver(self, data: pd.DataFrame | None = None) -> Resolver:
+        return Resolver(self.data if data is None else data, self.parameters, self.observations)
+
+    @property
+    def strata(self) -> Parameter | None:
+        return next((parameter for parameter in self.parameters.values() if parameter.eliminated), None)
+
+    @property
+    def reported(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters.values() if not parameter.eliminated]
+
+    @cached_property
+    def derived_elements(self) -> dict[str, Expression]:
+        """Each scalar derived quantity, and each element of the others, by name."""
+        elements, resolver = {}, self.resolver()
+        for name, expression in self.derived.items():
+            resolved = resolver(expression, rows=False)
+            if resolver.shape(resolved):
+                elements |= {f"{name}[{label}]": expression[label] for label in resolver.labels(resolved)}
+            else:
+                elements[name] = expression
+        return elements
+
+    def only_observation(self, name: str | None, action: str) -> str:
+        if name is None and len(self.observations) == 1:
+            return next(iter(self.observations))
+        if name not in self.observations:
+            raise ModelError(
+                f"Say which observation to {action}, with observation=. {suggestion(name or '', self.observations)}"
+            )
+        return str(name)
+
+    def refuse_strata(self, action: str) -> None:
+        if self.strata is not None:
+            raise NotApplicableError(
+                f"A model with {self.strata.name} eliminates each stratum's baseline, so it cannot {action}. "
+                "Use a factor in its place to estimate the baselines."
+            )
+
+    def derive(self, named: Mapping[str, Expression]) -> "Declaration":
+        resolver = self.resolver()
+        for name, expression in named.items():
+            if name in self.parameters or name in self.observations:
+                raise ModelError(f"The name {name!r} is taken. Give the derived quantity another.")
+            if not parameters_in(resolver(expression, rows=False)):
+                raise ModelError(
+                    f"The derived quantity {name!r} holds no parameter. Put data in the model's frame."
+                )
+            if _varies_by_row(expression):
+                raise ModelError(
+                    f"The derived quantity {name!r} has a value for each row. Reduce it with bk.mean or "
+                    "bk.sum, or use fit.predict."
+                )
+        return replace(self, derived={**self.derived, **named})
+
+    def with_priors(self, priors: Mapping[str, Distribution]) -> "Declaration":
+        """A name is a parameter's, or a formula term's for all of its coefficients."""
+        if not isinstance(priors, Mapping):
+            raise ModelError(f"Priors must be a dict such as {{'age': bk.Normal(0, 1)}}, not {priors!r}.")
+        parameters = dict(self.parameters)
+        # Terms go first, so that a coefficient's own prior overrides its term's.
+        for name, prior in sorted(priors.items(), key=lambda item: item[0] in parameters):
+            chosen = [parameter for parameter in self.reported if name in (parameter.name, parameter.term)]
+            if not chosen:
+                known = [parameter.name for parameter in self.reported]
+                raise ModelError(f"There is no parameter {name!r} to give a prior. {suggestion(name, known)}")
+            for parameter in chosen:
+                parameters[parameter.name] = labelled(parameter.with_prior(prior), self.data)
+        return replace(self, parameters=parameters)
+
+    def with_data(self, data: frames.Data) -> "Declaration":
+        if self.origin is None:
+            if not columns_in(*_expressions(self.observations)):
+                raise ModelError(
+                    "This model uses no column, so new data would change nothing. Use bk.col(name)."
+                )
+            frame = own_frame(data, [*_expressions(self.observations), *self.derived.values()])
+            return self.retied(frame, self.observations)
+        fresh = self.origin.redeclare(data)
+        stated = {p.name: p.prior for p in self.reported if p.prior and not p.prior_is_default}
+        return fresh.with_priors({n: p for n, p in stated.items() if n in fresh.parameters}).derive(
+            self.derived
+        )
+
+    def retied(self, data: pd.DataFrame | None, observations: Mapping[str, Observation]) -> "Declaration":
+        """The same parameters and priors with other data."""
+        return replace(declare(data, observations, self.parameters), origin=self.origin).derive(self.derived)
+
+
+def declare(
+    data: pd.DataFrame | None,
+    observations: Mapping[str, Observation],
+    parameters: Mapping[str, Parameter] | None = None,
+) -> Declaration:
+    """Tie observations to a frame that the declaration will own."""
+    found = _distinct_parameters(observations) if parameters is None else parameters
+    if not found:
+        raise ModelError(
+            "The model has no parameter. Declare one with bk.real, bk.positive or bk.probability."
+        )
+    for name in found.keys() & observations.keys():
+        raise ModelError(f"{name!r} names both an observation and a parameter. Rename one.")
+    parameters = {name: labelled(parameter, data) for name, parameter in found.items()}
+    resolver = Resolver(data, parameters, observations)
+    observed = {name: tie(name, observation, resolver) for name, observation in observations.items()}
+    return Declaration(data, dict(observations), parameters, observed)
+
+
+def declare_named(data: frames.Data, named: Mapping[str, Any]) -> Declaration:
+    """A declaration from `bk.Model`'s arguments."""
+    for name, value in named.items():
+        if isinstance(value, Distribution):
+            raise ModelError(f"{name!r} is a distribution with no outcomes. Add .observe(values).")
+        if not isinstance(value, Observation | Expression):
+            hint = " Pass the data first, without a keyword." if name == "data" else ""
+            raise ModelError(
+                f"{name!r} must be an observation or an expression, not {type(value).__name__}.{hint}"
+            )
+    observations = {name: value for name, value in named.items() if isinstance(value, Observation)}
+    derived = {name: value for name, value in named.items() if isinstance(value, Expression)}
+    if not observations:
+        raise ModelError("A model needs an observation, such as y=bk.Normal(mu, sigma).observe(values).")
+    frame = None if data is None else own_frame(data, [*_expressions(observations), *derived.values()])
+    return declare(frame, observations).derive(derived)
+
+
+def own_frame(data: frames.Data, expressions: list[Expression]) -> pd.DataFrame:
+    frame = frames.as_frame(data)
+    return frames.match_case(frame, columns_in(*expressions)) if frames.is_path(data) else frame.copy()
+
+
+def _expressions(observations: Mapping[str, Observation]) -> list[Expression]:
+    return [part for observation in observations.values() for part in observation.expressions()]
+
+
+def _distinct_parameters(observations: Mapping[str, Observation]) -> dict[str, Parameter]:
+    found: dict[str, Parameter] = {}
+    for parameter in parameters_in(*_expressions(observations)):
+        first = found.setdefault(parameter.name, parameter)
+        if first is not parameter and _signature(first) != _signature(parameter):
+            raise ModelError(
+                f"Two different parameters are named {parameter.name!r}. Declare it once and reuse it."
+            )
+    return found
+
+
+def _signature(parameter: Parameter) -> tuple[Any, ...]:
+    return (
+        parameter.range,
+        parameter.by,
+        parameter.size,
+        repr(parameter.prior),
+        np.array_str(np.asarray(parameter.start)),
+    )
+
+
+def _varies_by_row(expression: Expression) -> bool:
+    if isinstance(expression, Reduce | Pick):
+        return False
+    return isinstance(expression, Column) or any(map(_varies_by_row, expression.children))

@@ -1,0 +1,147 @@
+"""Parameters: the constructor sets the range, and the prior is kept apart from it."""
+
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeskit.declaration.distributions.base import Distribution
+from bayeskit.declaration.distributions.uniform import Uniform
+from bayeskit.declaration.expressions import Column, Constant, Expression, node
+from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT, Range
+from bayeskit.errors import ModelError
+from bayeskit.numerics.arrays import Array
+
+LONGEST_VECTOR = 10_000_000
+
+
+@node
+class Parameter(Expression):
+    """An unknown scalar or vector. A model knows its parameters by name.
+
+    `labels` are a vector's levels or positions, filled in by the model. `term` is the formula term that a
+    coefficient belongs to. An `eliminated` parameter holds the effects of `strata()`.
+    """
+
+    name: str
+    range: Range = REAL
+    prior: Distribution | None = None
+    start: Array | None = None
+    by: str | tuple[str, ...] | None = None
+    size: int | None = None
+    labels: pd.Index | None = None
+    term: str | None = None
+    eliminated: bool = False
+    prior_is_default: bool = False
+
+    @property
+    def is_vector(self) -> bool:
+        return self.by is not None or self.size is not None
+
+    @property
+    def length(self) -> int:
+        return 1 if self.labels is None else len(self.labels)
+
+    @cached_property
+    def element_names(self) -> list[str]:
+        return [self.name] if self.labels is None else [f"{self.name}[{label}]" for label in self.labels]
+
+    def with_prior(self, prior: Distribution) -> "Parameter":
+        _check_prior(self, prior)
+        return replace(self, prior=prior, prior_is_default=False)
+
+
+def _check_prior(parameter: Parameter, prior: Any) -> None:
+    if not isinstance(prior, Distribution):
+        raise ModelError(f"The prior of {parameter.name!r} must be a distribution, such as bk.Normal(0, 1).")
+    if not all(isinstance(argument, Constant) for argument in prior.arguments.values()):
+        raise ModelError(f"The prior of {parameter.name!r} must have plain numbers as its arguments.")
+    if prior.support.whole:
+        raise ModelError(f"{parameter.name!r} is continuous, but its prior {prior} is discrete.")
+    if not parameter.range.covers(prior.prior_range()):
+        example = "bk.Beta or bk.Uniform" if parameter.range.is_bounded else "bk.HalfNormal or bk.Gamma"
+        raise ModelError(
+            f"The prior {prior} spreads over {prior.prior_range()}, but {parameter.name!r} lies in "
+            f"{parameter.range}. Choose a prior inside that range, such as {example}."
+        )
+
+
+def _declare(name: str, within: Range, prior: Any, start: Any, by: Any, size: Any) -> Parameter:
+    if not isinstance(name, str) or not name:
+        raise ModelError(f"A parameter's name must be text, not {name!r}.")
+    by = by.name if isinstance(by, Column) else by
+    if by is not None and not isinstance(by, str):
+        raise ModelError(f"by= for {name!r} must be the name of a column of the model's data.")
+    if by is not None and size is not None:
+        raise ModelError(f"Give {name!r} either by= or size=, not both.")
+    if size is not None and not (isinstance(size, Integral) and 1 <= int(size) <= LONGEST_VECTOR):
+        raise ModelError(
+            f"size= for {name!r} must be a whole number from 1 to {LONGEST_VECTOR:,}, not {size!r}."
+        )
+    if start is not None:
+        start = np.array(start)
+        if start.dtype.kind not in "iuf" or not replace(within, closed=False).admits(start).all():
+            raise ModelError(f"start= for {name!r} must lie strictly inside {within}.")
+    parameter = Parameter(name, within, start=start, by=by, size=size)
+    if prior is not None:
+        return parameter.with_prior(prior)
+    if within.is_bounded:
+        return replace(parameter, prior=Uniform(within.lower, within.upper), prior_is_default=True)
+    return parameter
+
+
+def real(
+    name: str,
+    *,
+    prior: Distribution | None = None,
+    start: Any = None,
+    by: str | None = None,
+    size: int | None = None,
+) -> Parameter:
+    """A parameter on the whole line. `by=` gives one value per level of a column, and `size=` a vector."""
+    return _declare(name, REAL, prior, start, by, size)
+
+
+def positive(
+    name: str,
+    *,
+    prior: Distribution | None = None,
+    start: Any = None,
+    by: str | None = None,
+    size: int | None = None,
+) -> Parameter:
+    """A parameter from zero upwards. Its estimate may be exactly zero."""
+    return _declare(name, NONNEGATIVE, prior, start, by, size)
+
+
+def probability(
+    name: str,
+    *,
+    prior: Distribution | None = None,
+    start: Any = None,
+    by: str | None = None,
+    size: int | None = None,
+) -> Parameter:
+    """A parameter from zero to one, with a uniform prior unless another is given."""
+    return _declare(name, UNIT, prior, start, by, size)
+
+
+def bounded(
+    name: str,
+    lower: float,
+    upper: float,
+    *,
+    prior: Distribution | None = None,
+    start: Any = None,
+    by: str | None = None,
+    size: int | None = None,
+) -> Parameter:
+    """A parameter between two numbers. If both are finite, its prior is uniform unless another is given."""
+    if not (isinstance(lower, Real) and isinstance(upper, Real) and lower < upper):
+        raise ModelError(
+            f"The bounds of {name!r} must be numbers with lower < upper, not {lower!r} and {upper!r}."
+        )
+    return _declare(name, Range(float(lower), float(upper)), prior, start, by, size)

@@ -1,0 +1,1 @@
+"""The likelihood path: objectives, their maxima and their profiles, in NumPy and SciPy."""

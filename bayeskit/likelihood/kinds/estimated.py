@@ -1,0 +1,59 @@
+"""The estimated likelihood, which treats the other parameters' estimates as known."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeskit.declaration.parameters import Parameter
+from bayeskit.errors import NotApplicableError
+from bayeskit.likelihood.kinds.base import Kind
+from bayeskit.likelihood.layout import Layout
+from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood.objective import RowObjective
+from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.profiler import is_regular
+from bayeskit.likelihood.quantities import Quantity
+
+
+def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantity]:
+    full, contrast = problem.full, quantity.contrast
+    problem.require_estimable(quantity, full.objective)
+    axis = np.zeros(0) if contrast is None else contrast.coefficients(problem.layout.size)
+    if contrast is None or np.count_nonzero(axis) != 1:
+        raise NotApplicableError(
+            "The target is not a function of one parameter, so there are no others to hold fixed."
+        )
+    if not is_regular(full):
+        raise NotApplicableError(
+            "Some estimates are infinite, on a boundary or not unique, so they cannot be held fixed."
+        )
+    estimates = full.objective.free(full.summits[0].point)
+    step = axis / (axis @ axis)
+
+    def along_axis(predictor: Predictor) -> Predictor:
+        slope = replace(predictor, offset=np.zeros(1)).at(step)
+        return Predictor(predictor.at(estimates), np.array([0]), slope[:, None])
+
+    terms = [term.with_predictors(along_axis) for term in problem.terms]
+    objective = RowObjective(terms, Layout([Parameter("change", start=np.zeros(1))]), range(0))
+    height = Predictor.scalar(0, offset=float(contrast.at(estimates)[0]))
+    return Likelihood(
+        objective, "the full likelihood with the other parameters held at their estimates"
+    ), replace(quantity, height=height)
+
+
+def joint(problem: Problem) -> Likelihood:
+    raise NotApplicableError(
+        "Each parameter has its own estimated likelihood. Ask for model.likelihood(target, kind='estimated')."
+    )
+
+
+KIND = Kind(
+    "estimated",
+    "Other parameters are held at their estimates.",
+    eliminate,
+    joint,
+    is_compared=False,
+    is_density=False,
+)

@@ -1,0 +1,83 @@
+"""Recognising a normal linear model with one unknown spread, and its residuals."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.errors import NotApplicableError
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.nodes import Node, Predictor
+from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.sufficiency import is_scalar
+from bayeskit.likelihood.terms import Term
+from bayeskit.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """Each row's SD is `sigma`, a function of the parameter at `position`, times that row's known factor."""
+
+    sigma: Node
+    position: int
+    factors: list[Array]
+    count: float
+    freedom: float
+
+
+def linear_model(problem: Problem) -> LinearModel:
+    """Raises `NotApplicableError`, with the reason, for any other kind of model."""
+    terms = problem.terms
+    if not all(
+        term.distribution is Normal and not isinstance(term.arguments["mu"], nodes.Call) for term in terms
+    ):
+        raise NotApplicableError(
+            "The residual likelihood needs normal outcomes whose mean is linear in real parameters."
+        )
+    sigmas, factors = zip(*map(_common_sigma, terms), strict=True)
+    spread = nodes.predictors(*sigmas)
+    if not spread:
+        raise NotApplicableError("The SD is known, so the residuals say nothing about any parameter.")
+    probes = np.outer([0.3, 1.1], np.ones(problem.layout.size))
+    positions = {int(column) for predictor in spread for column in predictor.columns}
+    means = {
+        int(column)
+        for term in terms
+        for part in nodes.predictors(term.arguments["mu"])
+        for column in part.columns
+    }
+    if (
+        len(positions) != 1
+        or positions & means
+        or not all(
+            is_scalar(sigma) and np.array_equal(nodes.value(sigma, probes), nodes.value(sigmas[0], probes))
+            for sigma in sigmas
+        )
+    ):
+        raise NotApplicableError(
+            "The residual likelihood needs one SD parameter that all rows share and the mean does not use."
+        )
+    count = sum(float(term.weights.sum()) for term in terms)
+    return LinearModel(
+        sigmas[0], positions.pop(), list(factors), count, count - (problem.full.objective.size - 1)
+    )
+
+
+def _common_sigma(term: Term) -> tuple[Node, Array]:
+    sigma = term.arguments["sigma"]
+    form = nodes.linear_form(sigma)
+    if form is None or form[0] != "exp":
+        return sigma, np.ones(1)
+    return nodes.call("exp", replace(form[1], offset=np.zeros(1))), np.exp(form[1].offset)
+
+
+def residual_sum_of_squares(problem: Problem, model: LinearModel) -> float:
+    """With each residual divided by its row's factor."""
+    full = problem.full
+    point = full.summits[0].point
+    total = 0.0
+    for term, factor in zip(problem.terms, model.factors, strict=True):
+        mean = term.arguments["mu"]
+        fitted = full.objective.bind(mean).at(point) if isinstance(mean, Predictor) else mean
+        total += float(term.weights @ ((term.y - fitted) / factor) ** 2)
+    return total

@@ -1,0 +1,155 @@
+"""A likelihood with its maximum: the modes that were found, or the separation that puts it at infinity."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeskit.errors import ConvergenceError, UnboundedLikelihoodError
+from bayeskit.likelihood.climbing import Summit, approach, climb
+from bayeskit.likelihood.objective import Objective
+from bayeskit.likelihood.separation import Separation, find_separation
+from bayeskit.numerics.arrays import Array
+
+# Modes this far below the highest cannot reach any interval that is asked for in practice.
+IRRELEVANT_DROP = 15.0
+# The search for other modes stops once this many climbs have ended on the best one so far.
+CONFIRMATIONS = 6
+# A fitted spread below exp(-EXACT_FIT) of the outcome is rounding error.
+EXACT_FIT = 31.0
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """`summits` are the distinct modes, highest first. Under separation they are those of the `face`."""
+
+    summits: list[Summit]
+    separation: Separation | None = None
+    face: "Likelihood | None" = None
+
+
+class Likelihood:
+    """An objective that is maximised when first needed. `method` says what it is, in words.
+
+    `keeps` lists the positions of the parameters that it holds, if it has eliminated others.
+    """
+
+    def __init__(self, objective: Objective, method: str, keeps: list[int] | None = None) -> None:
+        self.objective, self.method, self.keeps = objective, method, keeps
+
+    @cached_property
+    def maximum(self) -> Maximum:
+        with np.errstate(all="ignore"):
+            return self._maximise(self.objective.starts())
+
+    def adopt(self, point: Array) -> None:
+        """Take a point that a profile found to be higher than the maximum as a start for a new one."""
+        starts = np.vstack([point, self.objective.starts()])
+        self.maximum = self._maximise(starts)
+        self.__dict__.pop("summits", None)
+
+    @property
+    def finite(self) -> "Likelihood":
+        """The likelihood of the rows that are not separated."""
+        return self.maximum.face or self
+
+    @property
+    def loglik(self) -> float:
+        """The supremum, with every constant."""
+        return self.maximum.summits[0].value + self.finite.objective.constant
+
+    @cached_property
+    def summits(self) -> list[Summit]:
+        """The modes in this objective's own coordinates, even under separation."""
+        if self.maximum.separation is None:
+            return self.maximum.summits
+        summit = approach(self.objective, self.objective.starts()[0])
+        if summit is None:
+            raise _no_maximum()
+        return [summit]
+
+    def _maximise(self, starts: Array) -> Maximum:
+        objective = self.objective
+        climbs = self._climbs(starts)
+        if objective.has_walls:
+            climbs = self._approached(climbs)
+        best = climbs[0][1]
+        separation = find_separation(objective, best.point if best.converged else None)
+        if separation is not None:
+            face = Likelihood(separation.face, self.method)
+            return Maximum(face.maximum.summits, separation, face)
+        self._check_bounded(best)
+        summits = _distinct(
+            [summit for _, summit in (climbs if objective.has_walls else self._approached(climbs))]
+        )
+        self._check_bounded(summits[0])
+        if not summits[0].converged:
+            raise _no_maximum()
+        return Maximum([summit for summit in summits if summit.converged])
+
+    def _climbs(self, starts: Array) -> list[tuple[Array, Summit]]:
+        climbs: list[tuple[Array, Summit]] = []
+        for start in starts:
+            summit = climb(self.objective, start)
+            if summit is None:
+                continue
+            climbs = sorted([*climbs, (start, summit)], key=lambda item: -item[1].value)
+            best = climbs[0][1]
+            confirmed = sum(other.settled and other.value > best.value - 1e-7 for _, other in climbs)
+            if (self.objective.unimodal and summit.converged) or confirmed >= CONFIRMATIONS:
+                break
+        if not climbs:
+            raise ConvergenceError(
+                "No parameter values were found at which the data are possible. Check that each mean and scale "
+                "stays in its distribution's range for every row, or give values that work with start=."
+            )
+        return climbs
+
+    def _approached(self, climbs: list[tuple[Array, Summit]]) -> list[tuple[Array, Summit]]:
+        """Redo along the path each relevant climb that did not settle."""
+        kept: list[tuple[Array, Summit]] = []
+        reached: list[float] = []
+        for start, summit in climbs:
+            if kept and not self.objective.has_walls and summit.value < kept[0][1].value - IRRELEVANT_DROP:
+                break
+            if not summit.settled:
+                if any(abs(summit.value - value) < 1e-7 for value in reached):
+                    continue
+                path = approach(self.objective, start)
+                if path is None or path.value < summit.value - 1e-6:
+                    # The path led to a lower mode, so it is started again from where the plain steps ended.
+                    path = approach(self.objective, summit.point) or path
+                summit = path or summit
+                reached += [summit.value] * summit.converged
+            kept.append((start, summit))
+        return sorted(kept, key=lambda item: -item[1].value - 1e-7 * (item[1].settled + item[1].converged))
+
+    def _check_bounded(self, summit: Summit) -> None:
+        if self.objective.sharpness(summit.point) > (EXACT_FIT if summit.settled else EXACT_FIT / 2.5):
+            raise UnboundedLikelihoodError(
+                "The likelihood rises without bound, because the model can fit some outcomes exactly while their "
+                "spread shrinks to zero. Use more rows or fewer parameters, or state the spread as a number."
+            )
+
+
+def _distinct(summits: list[Summit]) -> list[Summit]:
+    kept: list[Summit] = []
+    for summit in summits:
+        if summit.value > summits[0].value - IRRELEVANT_DROP and not any(
+            _same(summit, other) for other in kept
+        ):
+            kept.append(summit)
+    return kept
+
+
+def _same(first: Summit, second: Summit) -> bool:
+    if abs(first.value - second.value) > 1e-6:
+        return False
+    gap = first.point - second.point
+    return not (first.settled and second.settled) or gap @ first.frame.information.dot(gap) < 1e-4
+
+
+def _no_maximum() -> ConvergenceError:
+    return ConvergenceError(
+        "The likelihood's maximum could not be found. Give rough values with start=, or simplify the model."
+    )

@@ -1,0 +1,293 @@
+"""The one profiler: a quantity's estimate, curve and intervals under any likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeskit.errors import ConvergenceError, ModelError, NotEstimableError
+from bayeskit.likelihood.climbing import Summit, heading
+from bayeskit.likelihood.direct import direct_limits
+from bayeskit.likelihood.maximum import Likelihood, Maximum
+from bayeskit.likelihood.quantities import Height, Quantity
+from bayeskit.likelihood.tracing import HigherPointError, Knot, Limit, Tracer
+from bayeskit.numerics.arrays import Array, rounded
+from bayeskit.results.interval import End, Interval
+
+RESTARTS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Peak:
+    """The estimate's height and its standard error.
+
+    The height is infinite at an end of the range, and NaN where many values are equally likely.
+    `is_level` means that all are. There is no standard error unless the maximum is a smooth one.
+    """
+
+    height: float
+    error: float = np.nan
+    is_level: bool = False
+
+
+class Profile:
+    """Nothing here depends on the order of calls: every search starts afresh from the maximum."""
+
+    def __init__(self, likelihood: Likelihood, quantity: Quantity) -> None:
+        self.whole, self.quantity = likelihood, quantity
+        self._ridges: _Ridges | None = None
+
+    def _run[T](self, task: Callable[["_Ridges"], T]) -> T:
+        with np.errstate(all="ignore"):
+            for _ in range(10):
+                finite = self.whole.finite
+                likelihood = finite if self.quantity.is_determined_by(finite.objective) else self.whole
+                if self._ridges is None or self._ridges.maximum is not likelihood.maximum:
+                    self._ridges = _Ridges(likelihood, self.quantity)
+                try:
+                    return task(self._ridges)
+                except HigherPointError as higher:
+                    likelihood.adopt(higher.point)
+        raise ConvergenceError(
+            f"The likelihood of {self.quantity.name!r} keeps rising. Give rough values with start=."
+        )
+
+    @property
+    def peak(self) -> Peak:
+        return self._run(lambda ridges: ridges.peak)
+
+    @property
+    def estimate(self) -> float:
+        return self._run(lambda ridges: ridges.estimate())
+
+    @property
+    def standard_error(self) -> float:
+        peak = self.peak
+        return (
+            float(peak.error * self.quantity.scale.slope(np.array(peak.height))) if peak.error > 0 else np.nan
+        )
+
+    def log(self, values: Array) -> Array:
+        """The log-likelihood relative to its maximum: minus infinity outside the target's range."""
+        return self._run(lambda ridges: ridges.log(values))
+
+    def interval(self, k: float) -> Interval:
+        return self._run(lambda ridges: ridges.interval(float(np.log(k))))
+
+
+def is_regular(likelihood: Likelihood) -> bool:
+    """Whether the likelihood has one mode, finite and away from every wall."""
+    maximum = likelihood.maximum
+    return maximum.separation is None and len(maximum.summits) == 1 and maximum.summits[0].settled
+
+
+class _Ridges:
+    """The ridges of one profile that lead away from one maximum."""
+
+    def __init__(self, likelihood: Likelihood, quantity: Quantity) -> None:
+        self.likelihood, self.quantity = likelihood, quantity
+        self.maximum: Maximum = likelihood.maximum
+        self.objective = likelihood.objective
+        self.height = Height(quantity.height, self.objective)
+
+    @cached_property
+    def peak(self) -> Peak:
+        separation, contrast = self.maximum.separation, self.quantity.contrast
+        if separation is not None and contrast is not None:
+            sign = separation.heading(contrast)
+            return Peak(sign * np.inf, is_level=bool(np.isnan(sign)))
+        summit = self.likelihood.summits[0]
+        local = self.height.local(summit.point)
+        if np.isnan(local.value) and summit.settled:
+            raise ModelError(f"The target {self.quantity.name!r} is undefined at the estimates.")
+        error = float(np.sqrt(local.gradient @ summit.frame.solver.solve(local.gradient)))
+        if summit.trail is None:
+            return Peak(local.value, error if np.isfinite(local.value) else np.nan)
+        sign = float(heading(self.height.values(summit.trail), self.tracer.spread))
+        height = sign * np.inf if sign else local.value
+        if self._is_flat(height):
+            if not self._anything_runs_off(summit):
+                raise NotEstimableError(
+                    f"The data cannot identify {self.quantity.name!r}: other parameters can make up for any change "
+                    "in it. Fix one of them, or ask about the combination that enters the model."
+                )
+            return Peak(np.nan)
+        return Peak(
+            height,
+            np.nan if sign or is_on_wall(self.likelihood) or error < 1e-4 * self.tracer.spread else error,
+        )
+
+    def _is_flat(self, height: float) -> bool:
+        origin, spread = self._origin(self.likelihood.summits[0]), self.tracer.spread
+        nearby = (
+            [origin.height - np.sign(height) * spread]
+            if np.isinf(height)
+            else height + spread * np.array([-0.05, 0.05])
+        )
+        return bool(self.tracer.drops(origin, np.array(nearby)).max() > -1e-8)
+
+    def _anything_runs_off(self, summit: Summit) -> bool:
+        assert summit.trail is not None
+        unit = np.abs(summit.trail[0] - summit.anchor.point) + self.objective.logarithmic
+        return (
+            self.maximum.separation is not None
+            or is_on_wall(self.likelihood)
+            or bool(heading(summit.trail, unit).any())
+        )
+
+    def estimate(self) -> float:
+        value = float(self.quantity.scale.constrain(np.array(self.peak.height)))
+        if np.isfinite(self.peak.height) and np.isnan(self.peak.error):
+            # The path stops a hair short of a boundary.
+            accuracy = (
+                1e-8 * self.tracer.spread * float(self.quantity.scale.slope(np.array(self.peak.height)))
+            )
+            return rounded(value, accuracy) if 0 < accuracy < np.inf else value
+        return value
+
+    @cached_property
+    def tracer(self) -> Tracer:
+        home, objective = self.likelihood.summits[0], self.objective
+        local = self.height.local(self._off_the_end(home))
+        spread = float(np.sqrt(local.gradient @ home.anchor.solver.solve(local.gradient)))
+        if not 0 < spread < np.inf:
+            spread = 1.0
+        spread, far = (min(spread, 1.0), 14.0) if self.quantity.is_logarithmic else (spread, 1e3 * spread)
+        restarts = np.zeros((0, objective.size))
+        if not objective.unimodal and not self._is_nearly_quadratic():
+            restarts = np.vstack(
+                [home.anchor.point, objective.starts()[:: max(len(objective.starts()) // RESTARTS, 1)]]
+            )
+        top = self.likelihood.loglik - objective.constant
+        return Tracer(
+            self.quantity.name, objective, self.height, top, home, local.value, spread, far, restarts
+        )
+
+    def _is_nearly_quadratic(self) -> bool:
+        if not is_regular(self.likelihood) or self.objective.size > 64:
+            return False
+        limits = direct_limits(
+            self.objective, self.maximum.summits[0], np.eye(self.objective.size), np.log(32)
+        )
+        return bool(np.isfinite(limits).all())
+
+    def _off_the_end(self, summit: Summit) -> Array:
+        """The anchor, nudged if the target is exactly at an end of its range there, as a square is at zero."""
+        point = summit.anchor.point
+        if self.height.local(point).is_finite() and self.height.local(point).gradient.any():
+            return point
+        direction = summit.anchor.solver.solve(np.random.default_rng(0).normal(size=len(point)))
+        return point + 0.1 * direction / np.sqrt(abs(direction @ summit.anchor.information.dot(direction)))
+
+    def _origin(self, summit: Summit) -> Knot:
+        knot = self.tracer.knot(self._off_the_end(summit), plain=summit.settled)
+        if knot is None:
+            raise self.tracer.lost()
+        return knot
+
+    def _ridges(self, radius: float) -> list[tuple[Knot, float | None]]:
+        """A knot on each ridge, with the height of that ridge's peak if it is known."""
+        first, *others = self.likelihood.summits
+        peak = self.peak.height
+        ridges: list[tuple[Knot, float | None]] = [(self._origin(first), None if np.isnan(peak) else peak)]
+        for summit in others:
+            if knot := self.tracer.knot(summit.anchor.point):
+                ridges.append((knot, self.height.value(summit.point)))
+        return ridges + [
+            (knot, None) for point in self._beyond_folds(first, radius) if (knot := self.tracer.knot(point))
+        ]
+
+    def _beyond_folds(self, summit: Summit, radius: float) -> list[Array]:
+        """Likely points where the target has turned back or jumped, as a ratio does when its denominator changes sign."""
+        if self.height.is_linear:
+            return []
+        centre = self._off_the_end(summit)
+        gradients = np.array([part.gradient for part in self.height.parts(centre)])
+        ridges = summit.anchor.solver.solve(gradients)
+        variances, axes = np.linalg.eigh(
+            (ridges @ gradients.T) / np.outer(*[np.sqrt(np.sum(ridges * gradients, axis=1)) + 1e-300] * 2)
+        )
+        unit = ridges / (np.sqrt(np.sum(ridges * gradients, axis=1)) + 1e-300)[:, None]
+        frame = (axes[:, variances > 1e-10] / np.sqrt(variances[variances > 1e-10])).T @ unit
+        mixes = np.random.default_rng(0).normal(size=(min(12 * len(frame), 60), len(frame)))
+        moves = mixes / np.linalg.norm(mixes, axis=1)[:, None] @ frame
+        moves = np.vstack([moves * share * radius for share in (-1.3, -0.6, 0.6, 1.3)])
+        here = self.height.local(centre)
+        expected, found = moves @ here.gradient, self.height.values(centre + moves) - here.value
+        seeds = []
+        for side in (-1, 1):
+            turned = (
+                centre
+                + moves[
+                    (side * expected < -0.3 * self.tracer.spread) & (side * found > 0) & np.isfinite(found)
+                ]
+            )
+            values = np.nan_to_num(self.objective.values(turned), nan=-np.inf)
+            if len(turned) and values.max() > self.tracer.top - 2 * radius**2:
+                seeds.append(turned[values.argmax()])
+        return seeds
+
+    def log(self, values: Array) -> Array:
+        heights = self.quantity.scale.unconstrain(values)
+        drops, peak = np.full(len(values), -np.inf), self.peak
+        drops[(heights == peak.height) | (peak.is_level & ~np.isnan(heights))] = 0.0
+        wanted = (drops < 0) & ~np.isnan(heights)
+        if (
+            self.objective.unimodal
+            and self.height.is_linear
+            and (self.maximum.summits[0].settled or self.maximum.separation)
+        ):
+            # A concave profile falls without limit on any side that does not hold its peak.
+            wanted &= np.isfinite(heights)
+        if wanted.any():
+            for origin, _ in self._ridges(radius=3.5):
+                drops[wanted] = np.maximum(drops[wanted], self.tracer.drops(origin, heights[wanted]))
+        return drops
+
+    def interval(self, drop: float) -> Interval:
+        everything = Limit(-np.inf, crossed=False), Limit(np.inf, crossed=False)
+        if self.peak.is_level:
+            return self._as_interval([everything])
+        direct = np.full(2, np.nan)
+        if self.height.is_linear and is_regular(self.likelihood):
+            summit = self.maximum.summits[0]
+            local = self.height.local(np.zeros(self.objective.size))
+            direct = local.value + direct_limits(self.objective, summit, local.gradient[None], drop)[0]
+            if np.isfinite(direct).all():
+                return self._as_interval([(Limit(direct[0], crossed=True), Limit(direct[1], crossed=True))])
+        pieces = []
+        for index, (origin, peak) in enumerate(self._ridges(np.sqrt(2 * drop))):
+            knot = self.tracer.inside(origin, peak, -drop)
+            if knot is None and not index:
+                raise self.tracer.lost()
+            if knot is not None:
+                lower, upper = (
+                    end if peak == end.height else self.tracer.limit(knot, np.sign(end.height), -drop)
+                    for end in everything
+                )
+                pieces.append((lower, upper))
+        return self._as_interval(pieces)
+
+    def _as_interval(self, pieces: list[tuple[Limit, Limit]]) -> Interval:
+        return Interval.union((self._end(lower), self._end(upper)) for lower, upper in pieces)
+
+    def _end(self, limit: Limit) -> End:
+        scale, height = self.quantity.scale, np.array(limit.height)
+        value = float(scale.constrain(height))
+        if limit.crossed:
+            return End(value, "crossed")
+        if np.isfinite(limit.height):
+            value = self.tracer.tidy(value, float(scale.slope(height)))
+        return End(value, "boundary" if np.isfinite(value) else "unbounded")
+
+
+def is_on_wall(likelihood: Likelihood) -> bool:
+    """Whether the likelihood is still rising where a wall of its domain stops it."""
+    summit = likelihood.summits[0]
+    if summit.settled or not likelihood.objective.has_walls:
+        return False
+    with np.errstate(all="ignore"):
+        walled = likelihood.objective.local(summit.point, 1e-10).information.whole_diagonal()
+        free = likelihood.objective.local(summit.point).information.whole_diagonal()
+    return bool((np.abs(walled - free) > 1e-3 * np.abs(summit.anchor.information.whole_diagonal())).any())

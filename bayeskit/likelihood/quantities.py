@@ -1,0 +1,126 @@
+"""A target as the profiler sees it: a `height` on the whole line, and a scale that turns it into the target."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT, Range
+from bayeskit.errors import ModelError
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.kernels import kernel_of
+from bayeskit.likelihood.layout import Layout
+from bayeskit.likelihood.nodes import Node, Predictor, Total, call
+from bayeskit.likelihood.objective import Objective
+from bayeskit.likelihood.row_sums import RowSum
+from bayeskit.likelihood.scales import Tabulated, monotone_in_one_contrast
+from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.arrow import Arrow
+from bayeskit.numerics.newton import Local
+
+LINK_RANGES = {"identity": REAL, "exp": NONNEGATIVE, "expit": UNIT}
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """The target is `scale.constrain(height)`, which is increasing.
+
+    Wherever the target is a monotone function of one linear contrast, `height` is that contrast.
+    `is_logarithmic` says that the height is a logarithm or a logit, for which one is a long step.
+    """
+
+    name: str
+    height: Node
+    scale: Range | Tabulated
+    is_logarithmic: bool
+
+    @property
+    def contrast(self) -> Predictor | None:
+        return self.height if isinstance(self.height, Predictor) else None
+
+    def is_determined_by(self, objective: Objective) -> bool:
+        return all(objective.determines(predictor).all() for predictor in nodes.predictors(self.height))
+
+
+def parameter_quantity(layout: Layout, position: int) -> Quantity:
+    within = layout.parameter_at(position).range
+    return Quantity(layout.name_at(position), Predictor.scalar(position), within, not within.is_real)
+
+
+def quantity(name: str, node: Node, layout: Layout) -> Quantity:
+    form, within = nodes.linear_form(node), nodes.bounds(node)
+    if within.lower == within.upper or (form is not None and not form[1].coefficients(layout.size).any()):
+        raise ModelError(f"The target {name!r} does not depend on the parameters.")
+    with np.errstate(all="ignore"):
+        is_plain = form is not None and form[0] in LINK_RANGES
+        linear = (
+            (form[1], LINK_RANGES[form[0]])
+            if form and is_plain
+            else monotone_in_one_contrast(node, layout.size)
+        )
+    if linear is not None:
+        involved = np.flatnonzero(linear[0].coefficients(layout.size))
+        ranged = not any(layout.parameter_at(position).range.is_real for position in involved[:20])
+        return Quantity(name, *linear, is_logarithmic=ranged)
+    above = node if within.lower == 0 else call("subtract", node, within.lower)
+    parts = [call("log", above)] * (within.lower > -np.inf)
+    parts += [call("negative", call("log", call("subtract", within.upper, node)))] * (within.upper < np.inf)
+    height = call("add", *parts) if len(parts) == 2 else parts[0] if parts else node
+    return Quantity(name, height, within, is_logarithmic=bool(parts))
+
+
+class Height:
+    """A quantity's height as a function of one objective's standard coordinates."""
+
+    def __init__(self, node: Node, objective: Objective) -> None:
+        self._size, self._levels = objective.size, objective.levels
+        self.is_linear = isinstance(node, Predictor)
+        self._kernel, parts, self._data = (None, [node], []) if self.is_linear else kernel_of(node)
+        self._parts = [self._bind(part, objective) for part in parts]
+
+    def _bind(self, part: Predictor | Total, objective: Objective) -> tuple[float, Array | RowSum]:
+        if isinstance(part, Predictor):
+            return float(part.offset[0]), objective.contrasts(part.coefficients(objective.coordinates.total))
+        bind = nodes.leaf_mapper(lambda leaf: objective.bind(leaf) if isinstance(leaf, Predictor) else leaf)
+        total = RowSum(bind(part.rows), part.weights, self._levels)
+        return total.constant, total
+
+    def values(self, points: Array) -> Array:
+        inner = [
+            offset + (part.values(points) if isinstance(part, RowSum) else points @ part)
+            for offset, part in self._parts
+        ]
+        return inner[0] if self._kernel is None else self._outer(inner, 0)[0]
+
+    def value(self, point: Array) -> float:
+        return float(self.values(point))
+
+    def parts(self, point: Array) -> list[Local]:
+        """The contrasts and totals that the height is a function of."""
+        flat = Arrow.zeros(self._levels, self._size - self._levels)
+        found = []
+        for offset, part in self._parts:
+            local = part.local(point) if isinstance(part, RowSum) else Local(float(point @ part), part, flat)
+            found.append(replace(local, value=local.value + offset))
+        return found
+
+    def local(self, point: Array) -> Local:
+        parts = self.parts(point)
+        if self._kernel is None:
+            return parts[0]
+        value, *derivatives = (
+            float(output) for output in self._outer([np.float64(p.value) for p in parts], 2)
+        )
+        slopes, bends = np.array(derivatives[: len(parts)]), np.zeros((len(parts), len(parts)))
+        for (first, second), bend in zip(self._kernel.pairs, derivatives[len(parts) :], strict=True):
+            bends[first, second] = bends[second, first] = bend
+        gradients = np.array([part.gradient for part in parts]).T
+        information = Arrow.outer(-gradients @ bends, gradients, self._levels)
+        for slope, part in zip(slopes, parts, strict=True):
+            information = information.plus(part.information, slope)
+        return Local(value, gradients @ slopes, information)
+
+    def _outer(self, inner: list[Array], order: int) -> list[Array]:
+        assert self._kernel is not None
+        data = [values[0] for values in self._data]
+        value, *derivatives = self._kernel.function(order)(*inner, *data)
+        return [value + self._kernel.function(None)(*data)[0], *derivatives]

@@ -1,0 +1,89 @@
+"""Reducing a term to fewer rows with exactly the same likelihood."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.nodes import Node, Predictor
+from bayeskit.likelihood.terms import Term
+from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.whitening import weighted_gram
+
+# Below this many rows, a reduction costs more than it saves.
+WORTH_REDUCING = 1000
+
+
+def without_repeats(term: Term) -> Term:
+    """Merge identical rows by adding their weights, if a look at some of the rows finds many."""
+    rows = len(term.y)
+    if rows < WORTH_REDUCING:
+        return term
+    columns = _row_arrays(term)
+    sample = _fingerprint([column[:: rows // WORTH_REDUCING] for column in columns])
+    if len(np.unique(sample)) > 0.7 * len(sample):
+        return term
+    codes, _ = pd.factorize(_fingerprint(columns))
+    first = np.zeros(codes.max() + 1, dtype=int)
+    first[codes] = np.arange(rows)
+    if not all(np.array_equal(column, column[first][codes]) for column in columns):
+        return term
+    return replace(term.take(first), weights=np.bincount(codes, term.weights))
+
+
+def _row_arrays(term: Term) -> list[Array]:
+    arrays = [term.y]
+    for leaf in nodes.leaves(*term.arguments.values()):
+        parts = (
+            [leaf.offset, *leaf.matrix.T, leaf.level, leaf.level_weight]
+            if isinstance(leaf, Predictor)
+            else [leaf]
+        )
+        arrays += [part for part in parts if isinstance(part, np.ndarray) and len(part) > 1]
+    return arrays
+
+
+def _fingerprint(columns: list[Array]) -> Array:
+    fingerprint = np.zeros(len(columns[0]), dtype=np.uint64)
+    for column in columns:
+        fingerprint = fingerprint * np.uint64(1_000_003) + pd.util.hash_array(np.ascontiguousarray(column))
+    return fingerprint
+
+
+def normal_linear_mean(term: Term) -> Predictor | None:
+    """The mean of a normal term, if it is linear in the parameters."""
+    mean = term.arguments.get("mu")
+    return mean if term.distribution is Normal and isinstance(mean, Predictor) else None
+
+
+def is_scalar(node: Node) -> bool:
+    return all(len(leaf) == 1 for leaf in nodes.leaves(node))
+
+
+def rotated(term: Term) -> Term:
+    """A normal linear term as one row for each coefficient, and one heavy row for the residuals.
+
+    Rotating normal rows leaves their density as it is. The term's design must be well conditioned.
+    """
+    mean = normal_linear_mean(term)
+    if mean is None or mean.level is not None or not is_scalar(term.arguments["sigma"]):
+        return term
+    count, width = term.weights.sum(), len(mean.columns)
+    if min(len(term.y), count) < max(WORTH_REDUCING, 2 * width):
+        return term
+    design, y = np.broadcast_to(mean.matrix, (len(term.y), width)), term.y - mean.offset
+    values, vectors = np.linalg.eigh(weighted_gram(design, term.weights, design))
+    seen = values > 1e-13 * values.max(initial=0.0)
+    roots, vectors = np.sqrt(values[seen]), vectors[:, seen]
+    effects = (term.weights * y) @ design @ vectors / roots
+    residuals = y - design @ (vectors @ (effects / roots))
+    freedom = count - len(roots)
+    matrix = np.vstack([(vectors * roots).T, np.zeros(width)])
+    return replace(
+        term,
+        y=np.append(effects, np.sqrt(term.weights @ residuals**2 / freedom)),
+        arguments=term.arguments | {"mu": Predictor(np.zeros(1), mean.columns, matrix)},
+        weights=np.append(np.ones(len(roots)), freedom),
+    )

@@ -1,0 +1,1 @@
+"""Numerical methods as plain functions of arrays."""

@@ -1,0 +1,1 @@
+"""Text, plots and reports of finished results."""

@@ -1,0 +1,126 @@
+"""Likelihood curves and a posterior, overlaid, with every interval beneath them."""
+
+import math
+import textwrap
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from bayeskit.reporting.text import strength
+from bayeskit.results.comparison import Panel, Row
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes tell the curves apart in print.
+CURVE_STYLES = [("#0072B2", "-"), ("#009E73", "--"), ("#CC79A7", "-."), ("#56B4E9", ":")]
+PARADIGM_COLOURS = {"bayesian": "#D55E00", "frequentist": "#555555"}
+METHOD_NAMES = {"mcmc": "posterior", "wald": "Wald"}
+PANEL_SIZE = (6.0, 4.0)
+BAR_SPACING = 0.11
+
+
+def new_axes(count: int) -> list[Axes]:
+    from matplotlib import pyplot
+
+    columns = 1 if count == 1 else 2 if count <= 4 else 3
+    rows = math.ceil(count / columns)
+    figure = pyplot.figure(figsize=(PANEL_SIZE[0] * columns, PANEL_SIZE[1] * rows), layout="constrained")
+    return [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def draw_panel(ax: Axes, panel: Panel) -> None:
+    colours = {}
+    for index, (kind, heights) in enumerate(panel.curves.items()):
+        colours[kind], dashes = CURVE_STYLES[index % len(CURVE_STYLES)]
+        ax.plot(panel.values, heights, dashes, color=colours[kind], linewidth=1.8, label=kind)
+    if panel.draws is not None:
+        _draw_posterior(ax, panel, panel.draws)
+    methods = list(dict.fromkeys((row.method, strength(row)) for row in panel.rows))
+    depths = {method: -BAR_SPACING * (index + 1) for index, (method, _) in enumerate(methods)}
+    for row in panel.rows:
+        _draw_interval(
+            ax,
+            panel,
+            row,
+            depths[row.method],
+            colours.get(row.method) or PARADIGM_COLOURS.get(row.paradigm, "black"),
+        )
+    cutoffs = {1 / row.k: f"1/{row.k:g}" for row in panel.rows if row.k > 1}
+    for cutoff in cutoffs:
+        ax.axhline(cutoff, color="0.6", linewidth=0.7, linestyle=":", zorder=0)
+    ax.axhline(0, color="0.75", linewidth=0.7, zorder=0)
+    ticks = {0.5: "0.5", 1.0: "1"} | cutoffs
+    ticks |= {depths[method]: f"{METHOD_NAMES.get(method, method)} {label}" for method, label in methods}
+    ax.set_yticks(list(ticks), list(ticks.values()))
+    ax.set_ylim(min(depths.values(), default=0) - BAR_SPACING / 1.5, 1.05)
+    ax.set_ylabel("relative to the maximum", loc="top", labelpad=-50)
+    ax.set_xlabel(
+        textwrap.shorten(panel.target, 70) if " " in panel.target else panel.target, parse_math=False
+    )
+    _set_axis(ax, panel)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=4)
+
+
+def _set_axis(ax: Axes, panel: Panel) -> None:
+    low, high = panel.values[[0, -1]]
+    if panel.is_logarithmic:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
+        ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+        margin = (high / low) ** 0.02
+        ax.set_xlim(low / margin, high * margin)
+    else:
+        ax.set_xlim(low - 0.02 * (high - low), high + 0.02 * (high - low))
+
+
+def _draw_posterior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
+    """The density along the axis as drawn, scaled to a maximum of one."""
+    from arviz_stats.base import array_stats
+
+    shown = draws[(panel.values[0] <= draws) & (draws <= panel.values[-1])]
+    if len(np.unique(shown)) < 10:
+        return
+    grid, density, _ = array_stats.kde(
+        np.log(shown) if panel.is_logarithmic else shown, bw="silverman", bw_fct=1.3
+    )
+    grid, colour = np.exp(grid) if panel.is_logarithmic else grid, PARADIGM_COLOURS["bayesian"]
+    ax.fill_between(
+        grid, density / density.max(), color=colour, alpha=0.22, linewidth=0, label="posterior", zorder=1
+    )
+
+
+def _draw_interval(ax: Axes, panel: Panel, row: Row, depth: float, colour: str) -> None:
+    low, high = panel.values[[0, -1]]
+    if math.isnan(row.lower):
+        ax.text(
+            0.5,
+            depth,
+            "none",
+            transform=ax.get_yaxis_transform(),
+            ha="center",
+            va="center",
+            color=colour,
+            fontsize="small",
+        )
+        return
+    ax.plot(
+        np.clip([row.lower, row.upper], low, high),
+        [depth, depth],
+        color=colour,
+        linewidth=2.2,
+        solid_capstyle="butt",
+    )
+    for beyond, edge, arrow in ((row.lower < low, low, "<"), (row.upper > high, high, ">")):
+        if beyond:
+            ax.plot(edge, depth, arrow, color=colour, markersize=6)
+    if low <= row.estimate <= high:
+        ax.plot(
+            row.estimate,
+            depth,
+            "o",
+            color=colour,
+            markersize=5.5,
+            markerfacecolor="white",
+            markeredgewidth=1.6,
+        )

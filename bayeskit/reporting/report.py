@@ -1,0 +1,105 @@
+"""The comparison as one HTML file that needs nothing else."""
+
+import base64
+import io
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from bayeskit.reporting import text
+from bayeskit.reporting.plots import PANEL_SIZE, draw_panel
+from bayeskit.results.comparison import Panel, Row
+
+if TYPE_CHECKING:
+    import xarray
+
+MOST_SUMMARISED = 60
+MOST_TRACED = 8
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    run: str
+    problems: str
+    header: list[str]
+    rows: list[list[str]]
+    left_out: int
+    traces: str
+
+
+def render(
+    title: str, model: str, rows: list[Row], panels: list[Panel], tree: "xarray.DataTree | None", seed: Any
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayeskit.reporting", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    targets = [(target, list(own)) for target, own in groupby(rows, lambda row: row.target)]
+    packages = ["bayeskit", "numpy", "scipy", *(["pymc", "nutpie", "arviz"] if tree is not None else [])]
+    return environment.get_template("report.html.jinja").render(
+        title=title,
+        model=model,
+        targets=targets,
+        cells=text.cells,
+        strength=text.strength,
+        pictures=[(panel.target, _picture(panel)) for panel in panels],
+        diagnostics=None if tree is None else _diagnostics(tree),
+        versions=", ".join(f"{package} {version(package)}" for package in packages),
+        seed=seed if isinstance(seed, int) and tree is not None else None,
+    )
+
+
+def _embedded(figure: Figure, dpi: int) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=dpi)
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _picture(panel: Panel) -> str:
+    figure = Figure(figsize=PANEL_SIZE, layout="constrained")
+    draw_panel(figure.add_subplot(), panel)
+    return _embedded(figure, dpi=150)
+
+
+def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
+    import arviz as az
+    from matplotlib import pyplot
+
+    posterior = tree["posterior"].to_dataset()
+    total = sum(values[0, 0].size for values in posterior.values())
+    summary = az.summary(_first_elements(posterior, MOST_SUMMARISED), kind="all", round_to="none")
+    columns = {"mean": text.number, "sd": text.number, "mcse_mean": lambda value: text.number(value, 2)}
+    columns |= {"ess_bulk": "{:,.0f}".format, "ess_tail": "{:,.0f}".format, "r_hat": "{:.3f}".format}
+    rows = [
+        [str(name), *(show(row[column]) for column, show in columns.items())]
+        for name, row in summary.iterrows()
+    ]
+    traced = _first_elements(posterior, MOST_TRACED)
+    count = sum(values[0, 0].size for values in traced.values())
+    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
+        layout = {"figsize": (9.0, 1.7 * ((count + 1) // 2)), "layout": "constrained"}
+        figure = (
+            az.plot_trace(traced, backend="matplotlib", col_wrap=2, figure_kwargs=layout).viz["figure"].item()
+        )
+        traces = _embedded(figure, dpi=110)
+    pyplot.close(figure)
+    divergences = int(tree["sample_stats"]["diverging"].sum())
+    run = f"{posterior.sizes['chain']} chains of {posterior.sizes['draw']:,} NUTS draws, with {divergences:,} divergences."
+    return Diagnostics(run, tree.attrs["sampling_problems"], ["", *columns], rows, total - len(rows), traces)
+
+
+def _first_elements(posterior: "xarray.Dataset", most: int) -> "xarray.Dataset":
+    names, cuts = [], {}
+    for name, values in posterior.items():
+        if most > 0:
+            names.append(name)
+            cuts |= {dimension: slice(most) for dimension in values.dims[2:]}
+            most -= values[0, 0].size
+    return posterior[names].isel(cuts)

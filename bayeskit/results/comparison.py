@@ -1,0 +1,35 @@
+"""The rows of a comparison, and what is drawn for each target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One method's answer for one target, or one piece of it. Only likelihood rows have `k` and statuses."""
+
+    target: str
+    paradigm: str
+    method: str
+    estimate: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    lower_status: str | None = None
+    upper_status: str | None = None
+    k: float = np.nan
+    level: float = np.nan
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Panel:
+    """One target's picture: the relative likelihood of each kind at `values`, posterior draws and the rows."""
+
+    target: str
+    values: NDArray[np.float64]
+    curves: dict[str, NDArray[np.float64]]
+    draws: NDArray[np.float64] | None
+    rows: list[Row]
+    is_logarithmic: bool

@@ -1,0 +1,180 @@
+"""Frames from what users pass, and checked columns from frames."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeskit.errors import DataError, listing, suggestion
+from bayeskit.tables.files import read_table
+
+type Data = Any
+"""A pandas or polars frame, a mapping from names to arrays, or the path of a CSV or TSV file."""
+
+
+def is_path(data: Data) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def as_frame(data: Data) -> pd.DataFrame:
+    """The data as a pandas frame, which may share memory with them."""
+    if is_path(data):
+        return read_table(Path(data))
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if hasattr(data, "to_pandas") and hasattr(data, "schema"):
+        # Only a polars Enum declares an order; a Categorical's is an accident of the rows.
+        unordered = [name for name, kind in data.schema.items() if str(kind).startswith("Categorical")]
+        return data.to_pandas().astype(dict.fromkeys(unordered, "str"))
+    raise DataError(
+        f"Data must be a pandas or polars frame, a dict of arrays or a file's path, not {type(data).__name__}."
+    )
+
+
+def _from_mapping(data: Mapping[str, Any]) -> pd.DataFrame:
+    # Columns pair up by position: aligning Series on their indexes would invent or reorder rows.
+    columns = {name: value.array if isinstance(value, pd.Series) else value for name, value in data.items()}
+    try:
+        return pd.DataFrame(
+            columns, index=[0] if columns and all(map(np.isscalar, columns.values())) else None
+        )
+    except ValueError:
+        shapes = ", ".join(f"{name!r} has {np.size(value)}" for name, value in data.items())
+        raise DataError(f"Columns must be flat and of one length, but {shapes} values.") from None
+
+
+def match_case(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Respell the headers that differ from one of `names` only by letter case."""
+    wanted = set(names)
+    spelling = {}
+    for name in wanted.difference(frame.columns):
+        alike = [header for header in frame.columns if header.casefold() == name.casefold()]
+        if len(alike) == 1 and alike[0] not in wanted:
+            spelling[alike[0]] = name
+    return frame.rename(columns=spelling)
+
+
+def column(frame: pd.DataFrame | None, name: str) -> pd.Series:
+    if frame is None:
+        raise DataError(
+            f"The model uses column {name!r} but has no data. Pass them first: bk.Model(data, ...)."
+        )
+    if name not in frame.columns:
+        raise DataError(f"The data have no column {name!r}. {suggestion(name, frame.columns)}")
+    values = frame[name]
+    if isinstance(values, pd.DataFrame):
+        raise DataError(f"The data have more than one column named {name!r}. Rename one.")
+    return values
+
+
+def place(index: pd.Index | None, position: int) -> str:
+    """Name a row as its owner knows it: a file's line, a frame's label or a position."""
+    if index is None:
+        return f"position {position}"
+    return f"{'line' if index.name == 'line' else 'row'} {index[position]}"
+
+
+def count_and_place(faulty: np.ndarray, index: pd.Index | None, what: str) -> str:
+    count, first = int(faulty.sum()), place(index, int(faulty.argmax()))
+    return f"1 {what} value, at {first}" if count == 1 else f"{count:,} {what} values, the first at {first}"
+
+
+def require_complete(values: pd.Series) -> None:
+    missing = values.isna().to_numpy()
+    if missing.any():
+        raise DataError(
+            f"Column {values.name!r} has {count_and_place(missing, values.index, 'missing')}. "
+            "Fill or drop those rows."
+        )
+
+
+def numbers(values: pd.Series) -> np.ndarray:
+    """A column as finite floats."""
+    if values.dtype.kind in "mMc":
+        raise DataError(
+            f"Column {values.name!r} holds {values.dtype} values. Turn them into plain numbers first, "
+            "such as days since a start."
+        )
+    if values.dtype.kind not in "biuf":
+        require_complete(values)
+        parsed = pd.to_numeric(values.astype(object), errors="coerce")
+        if parsed.isna().any():
+            raise _not_a_number(values, parsed.isna().to_numpy(), "Correct that cell, or leave it empty.")
+        values = parsed
+    floats = values.to_numpy(dtype=float, na_value=np.nan)
+    if not np.isfinite(floats).all():
+        require_complete(values)
+        raise DataError(
+            f"Column {values.name!r} has {count_and_place(np.isinf(floats), values.index, 'infinite')}. "
+            "Correct or drop those rows."
+        )
+    return floats
+
+
+def _not_a_number(values: pd.Series, faulty: np.ndarray, remedy: str) -> DataError:
+    first = int(faulty.argmax())
+    return DataError(
+        f"Column {values.name!r} should hold numbers, but {place(values.index, first)} "
+        f"holds {values.iloc[first]!r}. {remedy}"
+    )
+
+
+def reject_stray_words(values: pd.Series) -> None:
+    """Refuse to read as a factor a column that is evidently numbers with a slip in it."""
+    codes, distinct = pd.factorize(values)
+    words = np.array([not _reads_as_number(cell) for cell in distinct])
+    if words[codes].mean() < 0.5:
+        remedy = f"Correct that cell, or write C({values.name}) if the column is a factor."
+        if words.any():
+            raise _not_a_number(values, words[codes], remedy)
+        raise DataError(
+            f"Column {values.name!r} holds numbers stored as text, such as {distinct[0]!r}. Convert them "
+            f"to numbers, or write C({values.name}) if the column is a factor."
+        )
+
+
+def _reads_as_number(cell: object) -> bool:
+    try:
+        float(
+            str(cell).strip("$€£%<> ").replace(",", "").replace("−", "-").replace("\xa0", "").replace(" ", "")
+        )
+    except ValueError:
+        return False
+    return not isinstance(cell, str) or any(character.isdigit() for character in cell)
+
+
+def factor(values: pd.Series) -> pd.Categorical:
+    """A column's levels that occur: in their declared order if they have one, and otherwise sorted."""
+    require_complete(values)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.array.remove_unused_categories()
+    codes, levels = pd.factorize(values, sort=True)
+    if levels.dtype.kind == "f" and (levels % 1 == 0).all():
+        levels = levels.astype("int64")
+    if levels.dtype.kind not in "biufmM":
+        folded = pd.Index([str(level).strip().casefold() for level in levels])
+        if folded.has_duplicates:
+            alike = levels[folded == folded[folded.duplicated()][0]]
+            raise DataError(
+                f"Column {values.name!r} has levels that differ only by case or spaces: {listing(alike)}. "
+                "Spell them alike, or make the column categorical if they are different groups."
+            )
+    return pd.Categorical.from_codes(codes, levels, validate=False)
+
+
+def level_codes(values: pd.Series, levels: Collection[Any]) -> np.ndarray:
+    """The position of each value among levels that were fixed earlier."""
+    require_complete(values)
+    codes = (levels if isinstance(levels, pd.Index) else pd.Index(list(levels))).get_indexer(values)
+    if (codes < 0).any():
+        unseen = values[codes < 0].unique()
+        raise DataError(
+            f"Column {values.name!r} has the level {listing(unseen)}, which the model has not seen. "
+            f"{suggestion(unseen[0], levels)}"
+        )
+    return codes

@@ -1,0 +1,76 @@
+"""Published data, against values computed in R. `reference/README.md` describes the cases."""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bayeskit as bk
+
+FOLDER = Path(__file__).parent / "reference"
+FAMILIES = {"normal", "bernoulli", "binomial", "poisson", "exponential", "gamma", "beta"}
+CASES = [
+    case
+    for case in json.loads((FOLDER / "cases.json").read_text())
+    if (case["family"] in FAMILIES and case["group"] in ("glm", "conditional", "nonlinear"))
+    or case["id"] == "stackloss_sigma"
+]
+MEANS = {
+    "puromycin_michaelis_menten": lambda Vm, K: Vm * bk.col("conc") / (K + bk.col("conc")),
+    "wtloss_decay": lambda b0, b1, half_life: b0 + b1 * 2 ** (-bk.col("days") / half_life),
+}
+
+
+def declare(case):
+    path = FOLDER / "data" / case["data"]
+    if case["formula"]:
+        return bk.formula(case["formula"], path, family=case["family"], **case["options"])
+    mean = MEANS[case["id"]](**{name: getattr(bk, kind)(name) for name, kind in case["parameters"].items()})
+    return bk.Model(path, y=bk.Normal(mean, bk.positive("sigma")).observe(bk.col(case["response"])))
+
+
+def tolerance(case, target):
+    width = float(target["interval8"][1]) - float(target["interval8"][0])
+    return case["tolerance"] * (width if np.isfinite(width) else 1)
+
+
+def test_every_case_in_scope_is_run():
+    assert len(CASES) == 16
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_curves(case):
+    model = declare(case)
+    for target in case["targets"]:
+        curve, within = model.likelihood(target["name"], kind=target["kind"]), tolerance(case, target)
+        assert curve.estimate == pytest.approx(float(target["estimate"]), abs=within)
+        assert curve.se == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True)
+        for k in (8, 32):
+            limits = [float(limit) for limit in target[f"interval{k}"]]
+            assert tuple(curve.interval(k)) == pytest.approx(limits, abs=within)
+            finite = [limit for limit in limits if np.isfinite(limit)]
+            assert curve(finite) == pytest.approx(1 / k, rel=1e-5)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_fits(case):
+    with warnings.catch_warnings(action="ignore", category=bk.EstimateWarning):
+        fit = declare(case).fit(kind=case["targets"][0]["kind"])
+    if case["loglik"] is not None:
+        assert fit.loglik == pytest.approx(case["loglik"], abs=1e-7)
+    table = fit.intervals()
+    for target in case["targets"]:
+        expected = [float(value) for value in (target["estimate"], *target["interval8"])]
+        found = table.loc[target["name"], ["estimate", "lower", "upper"]].tolist()
+        assert found == pytest.approx(expected, abs=tolerance(case, target))
+        assert fit.se[target["name"]] == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case["group"] == "conditional"], ids=lambda case: case["id"]
+)
+def test_conditional_log_likelihoods_keep_their_constants(case):
+    stated = float(case["source"].split()[-1].rstrip("."))
+    assert declare(case).fit(kind="conditional").loglik == pytest.approx(stated, abs=1e-7)
