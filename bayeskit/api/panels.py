@@ -14,7 +14,7 @@ POINTS = 80
 # A picture reaches out to about the 1/FAINT interval.
 FAINT = 100.0
 # A positive target gets a logarithmic axis once the picture spans this factor.
-WIDE = 20.0
+WIDE = 8.0
 
 
 def likelihood_rows(curve: "Curve", k: float, note: str = "") -> list[Row]:

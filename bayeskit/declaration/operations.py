@@ -21,7 +21,7 @@ class Operation:
     """`tensor` takes PyTensor's `tensor` module first, so that declaring a model does not import it.
 
     `bounds` maps the arguments' ranges to one that holds the result. `link` is the inverse function,
-    for the operations that serve as inverse links.
+    for the operations that serve as inverse links. `domain` is where the first argument must lie.
     """
 
     numeric: Callable[..., Any]
@@ -31,6 +31,7 @@ class Operation:
     infix: str | None = None
     precedence: int = ATOM
     link: Callable[..., Any] | None = None
+    domain: Range = REAL
 
 
 def _hull(*values: float) -> Range:
@@ -71,7 +72,7 @@ def _increasing(numeric: Any, exact: Any, tensor: Any, domain: Range = REAL, lin
     def bounds(x: Range) -> Range:
         return _hull(*numeric(np.clip([x.lower, x.upper], domain.lower, domain.upper)))
 
-    return Operation(numeric, exact, tensor, bounds, link=link)
+    return Operation(numeric, exact, tensor, bounds, link=link, domain=domain)
 
 
 def _odds(p: Any) -> Any:

@@ -13,6 +13,7 @@ from bayeskit.likelihood.objective import Objective
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.newton import Ascent, Frame, Level, Local, Smooth, maximise, units
 
+LARGEST_LOG_VARIANCE = 1e3
 PENALTIES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
 
 
@@ -28,10 +29,6 @@ class Summit:
     converged: bool = True
     trail: Array | None = None
 
-    @classmethod
-    def of(cls, ascent: Ascent) -> "Summit":
-        return cls(ascent.value, ascent.point, ascent.frame, ascent.frame, ascent.settled, ascent.converged)
-
 
 def climb(objective: Objective, start: Array, level: Level | None = None, steps: int = 150) -> Summit | None:
     """Plain Newton steps. None if the start is outside the domain."""
@@ -39,7 +36,19 @@ def climb(objective: Objective, start: Array, level: Level | None = None, steps:
     ascent = maximise(
         objective.local, start, objective.logarithmic, level, steps=20 if objective.has_walls else steps
     )
-    return None if ascent is None else Summit.of(ascent)
+    if ascent is None:
+        return None
+    variances = np.sum(ascent.frame.solver.root**2, axis=1)[objective.logarithmic[objective.levels :]]
+    # Where a curve has all but vanished, a ridge is level to rounding error and only looks like a maximum.
+    is_isolated = objective.unimodal or variances.max(initial=0.0) < LARGEST_LOG_VARIANCE
+    return Summit(
+        ascent.value,
+        ascent.point,
+        ascent.frame,
+        ascent.frame,
+        ascent.settled and is_isolated,
+        ascent.converged,
+    )
 
 
 def approach(
@@ -67,7 +76,9 @@ def approach(
             return None
         path.append(ascent)
     last = path[-1].frame
-    trail = np.array([ascent.frame.point for ascent in path[-3:]])
+    # Beside a stiff wall, the last stages may be too ill conditioned to show where anything is heading.
+    sound = max([3, *(count for count, ascent in enumerate(path, 1) if ascent.frame.solver.definite)])
+    trail = np.array([ascent.frame.point for ascent in path[:sound][-3:]])
     value = float(objective.values(last.point[None])[0])
     return Summit(value, last.point, last, path[0].frame, False, path[-1].converged, trail)
 

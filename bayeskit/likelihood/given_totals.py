@@ -49,7 +49,7 @@ class GivenTotals:
         counts, sizes = weights * y, weights * (1.0 if trials is None else trials)
         self.totals, capacity = np.bincount(codes, counts), np.bincount(codes, sizes)
         if trials is None:
-            self.informative = (self.totals > 0) & (capacity > 1)
+            self.informative = self.totals > 0
             constants = gammaln(self.totals + 1) - np.bincount(codes, weights * gammaln(y + 1))
             classes = np.zeros(len(capacity), dtype=int)
         else:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.layout import Layout
@@ -14,8 +15,8 @@ from bayeskit.likelihood.starts import guess_point, scattered_points
 from bayeskit.likelihood.sufficiency import rotated
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.arrow import Arrow
-from bayeskit.numerics.newton import Local
+from bayeskit.numerics.arrow import Arrow, Solver, positive
+from bayeskit.numerics.newton import Local, Smooth
 
 # A row whose outcome is predicted to within this may be on its way to certainty.
 NEARLY_CERTAIN = 1e-6
@@ -68,6 +69,10 @@ class Objective(ABC):
     def sharpness(self, point: Array) -> float:
         """The log of the largest ratio of a continuous outcome to the spread that is fitted to it."""
         return -np.inf
+
+    def identifies(self, function: Smooth, point: Array) -> bool:
+        """Whether a function of the point is determined by the distribution of the outcomes."""
+        return True
 
     def determines(self, predictor: Predictor) -> Array:
         return self.coordinates.determines(predictor)
@@ -165,6 +170,22 @@ class RowObjective(Objective):
     def on_rows(self, rows: list[Array]) -> "RowObjective":
         terms = [term.take(kept) for term, kept in zip(self.terms, rows, strict=True) if kept.any()]
         return RowObjective(terms, self.layout, self.coordinates.block)
+
+    def identifies(self, function: Smooth, point: Array) -> bool:
+        # Its gradient must be a combination of the arguments' gradients, at least at one typical point.
+        for place in (point, *self.starts()[:8]):
+            squares = Arrow.zeros(self.levels, self.size - self.levels)
+            for term in self.bound:
+                for node in (node for node in term.arguments.values() if not isinstance(node, np.ndarray)):
+                    values = nodes.value(node, place)
+                    misfit = nodes.call(Normal, values, node, float(np.abs(values).max()) or 1.0)
+                    squares = squares.plus(RowSum(misfit, term.weights, self.levels).local(place).information)
+            gradient = function(place).gradient
+            if squares.is_finite() and gradient @ Solver(squares).solve(gradient) < 1e9 * np.sum(
+                gradient**2 / positive(squares.whole_diagonal())
+            ):
+                return True
+        return False
 
     def sharpness(self, point: Array) -> float:
         sharpest = -np.inf

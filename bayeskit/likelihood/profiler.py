@@ -9,6 +9,7 @@ import numpy as np
 from bayeskit.errors import ConvergenceError, ModelError, NotEstimableError
 from bayeskit.likelihood.climbing import Summit, heading
 from bayeskit.likelihood.direct import direct_limits
+from bayeskit.likelihood.folds import beyond_folds
 from bayeskit.likelihood.maximum import Likelihood, Maximum
 from bayeskit.likelihood.quantities import Height, Quantity
 from bayeskit.likelihood.tracing import HigherPointError, Knot, Limit, Tracer
@@ -107,7 +108,7 @@ class _Ridges:
         sign = float(heading(self.height.values(summit.trail), self.tracer.spread))
         height = sign * np.inf if sign else local.value
         if self._is_flat(height):
-            if not self._anything_runs_off(summit):
+            if not self.objective.identifies(self.height.local, summit.anchor.point):
                 raise NotEstimableError(
                     f"The data cannot identify {self.quantity.name!r}: other parameters can make up for any change "
                     "in it. Fix one of them, or ask about the combination that enters the model."
@@ -126,15 +127,6 @@ class _Ridges:
             else height + spread * np.array([-0.05, 0.05])
         )
         return bool(self.tracer.drops(origin, np.array(nearby)).max() > -1e-8)
-
-    def _anything_runs_off(self, summit: Summit) -> bool:
-        assert summit.trail is not None
-        unit = np.abs(summit.trail[0] - summit.anchor.point) + self.objective.logarithmic
-        return (
-            self.maximum.separation is not None
-            or is_on_wall(self.likelihood)
-            or bool(heading(summit.trail, unit).any())
-        )
 
     def estimate(self) -> float:
         value = float(self.quantity.scale.constrain(np.array(self.peak.height)))
@@ -173,12 +165,18 @@ class _Ridges:
         return bool(np.isfinite(limits).all())
 
     def _off_the_end(self, summit: Summit) -> Array:
-        """The anchor, nudged if the target is exactly at an end of its range there, as a square is at zero."""
-        point = summit.anchor.point
-        if self.height.local(point).is_finite() and self.height.local(point).gradient.any():
+        """The anchor, nudged if the target is singular there, as a square is at zero or a ratio at its pole."""
+        point, solver = summit.anchor.point, summit.anchor.solver
+        if self.height.is_linear:
             return point
-        direction = summit.anchor.solver.solve(np.random.default_rng(0).normal(size=len(point)))
-        return point + 0.1 * direction / np.sqrt(abs(direction @ summit.anchor.information.dot(direction)))
+        local = self.height.local(point)
+        ridge = solver.solve(local.gradient)
+        spread = np.sqrt(local.gradient @ ridge)
+        if abs((self.height.value(point + 1e-3 * ridge / spread) - local.value) / (1e-3 * spread) - 1) < 0.05:
+            return point
+        direction = solver.root @ np.random.default_rng(0).normal(size=solver.root.shape[1])
+        direction = np.concatenate([-solver.regression @ direction, direction])
+        return point + 0.2 * direction / np.sqrt(solver.root.shape[1])
 
     def _origin(self, summit: Summit) -> Knot:
         knot = self.tracer.knot(self._off_the_end(summit), plain=summit.settled)
@@ -186,47 +184,18 @@ class _Ridges:
             raise self.tracer.lost()
         return knot
 
-    def _ridges(self, radius: float) -> list[tuple[Knot, float | None]]:
-        """A knot on each ridge, with the height of that ridge's peak if it is known."""
+    def _ridges(self, radius: float, floor: float) -> list[tuple[Knot, float | None]]:
+        """A knot on each ridge that may rise above `floor`, with the height of its peak if that is known."""
         first, *others = self.likelihood.summits
         peak = self.peak.height
         ridges: list[tuple[Knot, float | None]] = [(self._origin(first), None if np.isnan(peak) else peak)]
         for summit in others:
-            if knot := self.tracer.knot(summit.anchor.point):
+            if summit.value - self.tracer.top > floor and (knot := self.tracer.knot(summit.anchor.point)):
                 ridges.append((knot, self.height.value(summit.point)))
-        return ridges + [
-            (knot, None) for point in self._beyond_folds(first, radius) if (knot := self.tracer.knot(point))
-        ]
-
-    def _beyond_folds(self, summit: Summit, radius: float) -> list[Array]:
-        """Likely points where the target has turned back or jumped, as a ratio does when its denominator changes sign."""
-        if self.height.is_linear:
-            return []
-        centre = self._off_the_end(summit)
-        gradients = np.array([part.gradient for part in self.height.parts(centre)])
-        ridges = summit.anchor.solver.solve(gradients)
-        variances, axes = np.linalg.eigh(
-            (ridges @ gradients.T) / np.outer(*[np.sqrt(np.sum(ridges * gradients, axis=1)) + 1e-300] * 2)
+        folds = (
+            self.tracer.knot(point) for point in beyond_folds(self.tracer, self._off_the_end(first), radius)
         )
-        unit = ridges / (np.sqrt(np.sum(ridges * gradients, axis=1)) + 1e-300)[:, None]
-        frame = (axes[:, variances > 1e-10] / np.sqrt(variances[variances > 1e-10])).T @ unit
-        mixes = np.random.default_rng(0).normal(size=(min(12 * len(frame), 60), len(frame)))
-        moves = mixes / np.linalg.norm(mixes, axis=1)[:, None] @ frame
-        moves = np.vstack([moves * share * radius for share in (-1.3, -0.6, 0.6, 1.3)])
-        here = self.height.local(centre)
-        expected, found = moves @ here.gradient, self.height.values(centre + moves) - here.value
-        seeds = []
-        for side in (-1, 1):
-            turned = (
-                centre
-                + moves[
-                    (side * expected < -0.3 * self.tracer.spread) & (side * found > 0) & np.isfinite(found)
-                ]
-            )
-            values = np.nan_to_num(self.objective.values(turned), nan=-np.inf)
-            if len(turned) and values.max() > self.tracer.top - 2 * radius**2:
-                seeds.append(turned[values.argmax()])
-        return seeds
+        return ridges + [(knot, None) for knot in folds if knot]
 
     def log(self, values: Array) -> Array:
         heights = self.quantity.scale.unconstrain(values)
@@ -241,8 +210,10 @@ class _Ridges:
             # A concave profile falls without limit on any side that does not hold its peak.
             wanted &= np.isfinite(heights)
         if wanted.any():
-            for origin, _ in self._ridges(radius=3.5):
-                drops[wanted] = np.maximum(drops[wanted], self.tracer.drops(origin, heights[wanted]))
+            for index, (origin, known_peak) in enumerate(self._ridges(radius=3.5, floor=-np.inf)):
+                # A lesser mode's ridge matters only where nothing higher than that mode has been found.
+                unsure = wanted & (drops < (origin.drop + 0.05 if index and known_peak is not None else 0))
+                drops[unsure] = np.maximum(drops[unsure], self.tracer.drops(origin, heights[unsure]))
         return drops
 
     def interval(self, drop: float) -> Interval:
@@ -257,7 +228,7 @@ class _Ridges:
             if np.isfinite(direct).all():
                 return self._as_interval([(Limit(direct[0], crossed=True), Limit(direct[1], crossed=True))])
         pieces = []
-        for index, (origin, peak) in enumerate(self._ridges(np.sqrt(2 * drop))):
+        for index, (origin, peak) in enumerate(self._ridges(np.sqrt(2 * drop), floor=-drop)):
             knot = self.tracer.inside(origin, peak, -drop)
             if knot is None and not index:
                 raise self.tracer.lost()

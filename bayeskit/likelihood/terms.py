@@ -8,6 +8,8 @@ import numpy as np
 
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.model import Declaration
+from bayeskit.declaration.operations import OPERATIONS
+from bayeskit.declaration.ranges import NONNEGATIVE, Range
 from bayeskit.errors import DataError, NotApplicableError
 from bayeskit.likelihood import lowering, nodes
 from bayeskit.likelihood.layout import Layout
@@ -46,13 +48,14 @@ class Term:
         return Call(self.distribution, (self.y, *self.arguments.values()))
 
     def walls(self) -> Node | None:
-        """A log barrier for each end of an argument's domain that the parameters could carry it past."""
+        """A log barrier for each end of a domain, an argument's or a function's, that the parameters could pass."""
         slacks = []
-        for name, node in self.arguments.items():
-            if not isinstance(node, np.ndarray):
-                domain, reach = self.distribution.domains[name], nodes.bounds(node)
-                slacks += [call("subtract", node, domain.lower)] * (reach.lower < domain.lower)
-                slacks += [call("subtract", domain.upper, node)] * (reach.upper > domain.upper)
+        for name, argument in self.arguments.items():
+            for node, domain in [(argument, self.distribution.domains[name]), *_confined(argument)]:
+                if not isinstance(node, np.ndarray):
+                    reach = nodes.bounds(node)
+                    slacks += [call("subtract", node, domain.lower)] * (reach.lower < domain.lower)
+                    slacks += [call("subtract", domain.upper, node)] * (reach.upper > domain.upper)
         # The tiny shift keeps finite a row that always lies on the wall, such as a rate times no exposure.
         barriers = [call("log", call("add", 1e-100, slack)) for slack in slacks]
         return reduce(lambda left, right: call("add", left, right), barriers) if barriers else None
@@ -72,6 +75,17 @@ class Term:
         """Without the rows that have no weight, or whose outcome is certain whatever the parameters."""
         keep = (self.weights > 0) & ~self.distribution.is_vacuous(self.known)
         return self if keep.all() else self.take(keep)
+
+
+def _confined(node: Node) -> list[tuple[Node, Range]]:
+    """The first argument of each function in a tree, with the domain that it must stay in."""
+    if not isinstance(node, Call):
+        return []
+    domain, exponent = OPERATIONS[node.function].domain, node.arguments[-1]
+    if node.function == "power" and not (isinstance(exponent, np.ndarray) and (exponent % 1 == 0).all()):
+        domain = NONNEGATIVE
+    inner = [pair for argument in node.arguments for pair in _confined(argument)]
+    return inner if domain.is_real else [(node.arguments[0], domain), *inner]
 
 
 def lower_terms(declaration: Declaration, layout: Layout, natural: bool = False) -> tuple[list[Term], range]:

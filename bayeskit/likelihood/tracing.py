@@ -87,24 +87,36 @@ class Tracer:
 
     def _advance(self, knot: Knot, goal: float) -> Knot | None:
         """One step towards `goal`, as long as can safely be taken. None at the edge of the range."""
-        anchor, step = knot.summit.anchor, goal - knot.height
-        floor = float(self.objective.values(anchor.point[None])[0]) - 10 + 4 * knot.drop
-        blocked = np.inf
+        step, blocked = goal - knot.height, np.inf
         while True:
-            height = goal if step == goal - knot.height else knot.height + step
+            anchor, height = knot.summit.anchor, goal if step == goal - knot.height else knot.height + step
             point = self._level(height).restore(anchor.point + step * knot.tangent, anchor.across)
-            value = np.nan if point is None else float(self.objective.values(point[None])[0])
-            if not np.isfinite(value):
+            before, after = (
+                np.full(2, np.nan)
+                if point is None
+                else self.objective.values(np.array([anchor.point, point]))
+            )
+            if point is not None and np.isfinite(after):
+                # A poor prediction may end on another ridge, so it counts only if it ends no lower than expected.
+                is_close, expected = (
+                    after > before - 10 + 4 * knot.drop,
+                    knot.drop - abs(knot.slope * step) - 0.01,
+                )
+                if is_close or (not self.objective.unimodal and expected > knot.drop - 1):
+                    reached = self.knot(point, height, knot.summit.settled)
+                    if reached and (is_close or reached.drop > expected):
+                        return reached
+            elif self.objective.has_walls and knot.summit.settled:
+                # Only the barrier's tangent bends away from a wall that the nuisance parameters could avoid.
+                if (held := self.knot(anchor.point, knot.height, plain=False)) is None:
+                    raise self.lost()
+                knot = held
+                continue
+            elif point is None or self.objective.has_walls:
                 blocked = abs(step)
-            elif (
-                point is not None
-                and value > floor
-                and (reached := self.knot(point, height, knot.summit.settled))
-            ):
-                return reached
             step /= 2
             if abs(step) < EDGE * self.spread + 1e-15 * abs(knot.height):
-                if blocked < 1e-4 * self.spread or abs(knot.height - self.height_at_home) > self.far:
+                if blocked < 1e-4 * self.spread:
                     return None
                 raise self.lost()
 
@@ -125,6 +137,33 @@ class Tracer:
             yield knot
         raise self.lost()
 
+    def _outwards(self, knot: Knot, goal: float, step: float, floor: float) -> tuple[list[Knot], bool]:
+        """The knots towards `goal` as far as the first below `floor`, and whether the profile levelled off first.
+
+        Far out the arithmetic may fail before the evidence is complete. A profile that was already level stands.
+        """
+        history, is_open = [knot], bool(np.isinf(goal))
+        try:
+            for reached in self._walk(knot, goal, step):
+                history.append(self._dip(history[-1], reached, floor) or reached)
+                if history[-1].drop < floor:
+                    return history, False
+                distance = self.far if len(history) < 60 else self.spread
+                if self._is_level(
+                    history, 1e-3 * (reached.drop - floor) if is_open and floor > -NOTHING else 1e-9, distance
+                ):
+                    return history, True
+        except ConvergenceError:
+            if not self._is_level(
+                history, 1e-2 * (history[-1].drop - floor) if floor > -NOTHING else 1e-5, self.spread
+            ):
+                raise
+            return history, True
+        # An edge this far out is only where the target has rounded to the end of its range.
+        return history, history[-1].height != goal and abs(
+            history[-1].height - self.height_at_home
+        ) > self.far
+
     def reach(self, knot: Knot, goal: float) -> Knot:
         """The knot at `goal`, or the last one before the edge of the range."""
         step = max(2 * self.spread, abs(knot.height - self.height_at_home))
@@ -136,45 +175,30 @@ class Tracer:
         drops = np.full(len(heights), -np.inf)
         order = np.argsort(np.abs(heights - origin.height))
         for side in (heights >= origin.height, heights < origin.height):
-            knot = origin
+            knot, is_level = origin, False
             for index in order[side[order]]:
                 height = float(heights[index])
-                if np.isinf(height):
-                    drops[index] = self._asymptote(knot, height)
-                    continue
-                knot = self._best(self.reach(knot, height))
-                if abs(knot.height - height) <= 10 * EDGE * self.spread:
+                if not is_level:
+                    step = max(2 * self.spread, abs(knot.height - self.height_at_home))
+                    history, is_level = self._outwards(
+                        knot, height, step, -NOTHING if np.isinf(height) else -np.inf
+                    )
+                    is_level = is_level and self._is_level(history, 1e-5, self.spread)
+                    knot = self._best(history[-1])
+                if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread:
                     drops[index] = knot.drop
-                elif abs(knot.height - origin.height) > self.far:
-                    drops[index] = self._beyond_reach(origin, knot, height)
         return drops
 
-    def _beyond_reach(self, origin: Knot, knot: Knot, height: float) -> float:
-        """The profile where the arithmetic gives out, which is known only if it has levelled off or vanished."""
-        if abs(knot.slope * (knot.height - origin.height)) < 1e-6:
-            return knot.drop
-        if knot.drop < -NOTHING or abs(height - knot.height) <= 1e-9 * abs(height):
-            return -np.inf if knot.drop < -NOTHING else knot.drop
-        raise self.lost()
-
-    def _asymptote(self, knot: Knot, end: float) -> float:
-        history = [knot]
-        for reached in self._walk(knot, end, 2 * self.spread):
-            history.append(reached)
-            if reached.drop < -NOTHING:
-                break
-            if self._has_levelled(history, 1e-9):
-                return reached.drop
-        return history[-1].drop if self._has_levelled(history, 1e-4) else -np.inf
-
-    def _has_levelled(self, history: list[Knot], tolerance: float) -> bool:
-        """Whether the last doubling of the distance changed the profile by little, and by less than the one before."""
+    def _is_level(self, history: list[Knot], tolerance: float, distance: float) -> bool:
+        """Whether the walk has covered `distance`, and its last third changed the profile by little and by less than before."""
         distances = np.abs([knot.height - history[0].height for knot in history])
-        half, quarter = (
-            history[np.searchsorted(distances, distances[-1] * share, "right") - 1] for share in (0.5, 0.25)
+        later, earlier = (
+            history[np.searchsorted(distances, distances[-1] * share, "right") - 1] for share in (0.67, 0.33)
         )
-        last, before = abs(history[-1].drop - half.drop), abs(half.drop - quarter.drop)
-        return bool(distances[-1] >= self.far and last <= tolerance and last <= before + 1e-8)
+        last, before = abs(history[-1].drop - later.drop), abs(later.drop - earlier.drop)
+        return bool(
+            distances[-1] >= distance and last <= tolerance and (last <= before + 1e-8 or later is earlier)
+        )
 
     def _best(self, knot: Knot) -> Knot:
         """The highest of this knot and those found at its height from the restarts."""
@@ -199,7 +223,8 @@ class Tracer:
             if reached.drop > cutoff:
                 return reached
             if peak is None and (
-                reached.slope * knot.slope < 0 or self._has_levelled(history, 1e-3 * (cutoff - reached.drop))
+                reached.slope * knot.slope < 0
+                or self._is_level(history, 1e-3 * (cutoff - reached.drop), self.far)
             ):
                 break
         return None
@@ -207,29 +232,19 @@ class Tracer:
     def limit(self, knot: Knot, side: float, cutoff: float) -> Limit:
         """The end of the stretch above the cut-off that holds `knot`."""
         for _ in range(20):
-            limit, crossing = self._first_limit(knot, side, cutoff)
-            if crossing is None or (knot := self._best(crossing)).drop <= cutoff + 1e-6:
-                return limit
+            step = 1.1 * self.spread * np.sqrt(2 * (knot.drop - cutoff))
+            history, is_level = self._outwards(knot, side * np.inf, step, cutoff)
+            if history[-1].drop >= cutoff:
+                return Limit(side * np.inf if is_level else history[-1].height, crossed=False)
+            crossing = self._crossing(history[-2], history[-1], cutoff)
+            if (knot := self._best(crossing)).drop <= cutoff + 1e-6 or knot is crossing:
+                return Limit(crossing.height, crossed=True)
         raise self.lost()
-
-    def _first_limit(self, knot: Knot, side: float, cutoff: float) -> tuple[Limit, Knot | None]:
-        history = [knot]
-        for reached in self._walk(knot, side * np.inf, 1.1 * self.spread * np.sqrt(2 * (knot.drop - cutoff))):
-            outside = reached if reached.drop < cutoff else self._dip(history[-1], reached, cutoff)
-            if outside is not None:
-                crossing = self._crossing(history[-1], outside, cutoff)
-                return Limit(crossing.height, crossed=True), crossing
-            history.append(reached)
-            if self._has_levelled(history, 1e-3 * (reached.drop - cutoff)):
-                return Limit(side * np.inf, crossed=False), None
-        if abs(history[-1].height - knot.height) > self.far:
-            return Limit(side * np.inf, crossed=False), None
-        return Limit(history[-1].height, crossed=False), None
 
     def _dip(self, near: Knot, far: Knot, cutoff: float) -> Knot | None:
         """A knot below the cut-off between two above it, if their slopes show a valley."""
         width = far.height - near.height
-        for _ in range(12):
+        for _ in range(12 * (far.drop >= cutoff > -NOTHING)):
             if not near.slope * width < -1e-3 * (near.drop - cutoff) or not far.slope * width > 0:
                 break
             middle = self.reach(near, (near.height + far.height) / 2)

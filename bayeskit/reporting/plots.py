@@ -71,6 +71,7 @@ def _set_axis(ax: Axes, panel: Panel) -> None:
         margin = (high / low) ** 0.02
         ax.set_xlim(low / margin, high * margin)
     else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
         ax.set_xlim(low - 0.02 * (high - low), high + 0.02 * (high - low))
 
 
