@@ -45,7 +45,7 @@ def glm_loglik(family, link, design, y, trials):
             return np.sum(-(((y - mean) / extra) ** 2) / 2 - np.log(extra * np.sqrt(2 * np.pi)))
         if family == "beta":
             return stats.beta.logpdf(y, mean * extra, (1 - mean) * extra).sum()
-        shape = extra if family == "gamma" else 1.0
+        mean, shape = np.maximum(mean, 1e-3), extra if family == "gamma" else 1.0
         return np.sum(
             shape * np.log(shape * y / mean) - shape * y / mean - np.log(y) - special.gammaln(shape)
         )
@@ -82,6 +82,7 @@ def best(loglik, starts, fixed=None, inequalities=None):
             if not len(free):
                 return -loss(free)
             if inequalities is None:
+                free = optimize.minimize(loss, free, method="Nelder-Mead").x
                 free = optimize.minimize(loss, free, method="BFGS", jac="3-point", options={"gtol": 1e-8}).x
             else:
                 constraint = {"type": "ineq", "fun": lambda free: inequalities(whole(free))}

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeskit.likelihood.objective import Objective
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.newton import Ascent, Frame, Level, Local, Smooth, maximise, units
+from bayeskit.numerics.newton import Ascent, Frame, Level, Smooth, maximise, units
 
 LARGEST_LOG_VARIANCE = 1e3
 PENALTIES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
@@ -19,12 +19,16 @@ PENALTIES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
 
 @dataclass(frozen=True, slots=True)
 class Summit:
-    """A maximum. If it is not `settled`, `trail` holds the last three points on the path to it."""
+    """A maximum. If it is not `settled`, `trail` holds the last three points on the path to it.
+
+    `centre` is the point that the penalty pulls towards.
+    """
 
     value: float
     point: Array
     frame: Frame
     anchor: Frame
+    centre: Array
     settled: bool
     converged: bool = True
     trail: Array | None = None
@@ -41,36 +45,31 @@ def climb(objective: Objective, start: Array, level: Level | None = None, steps:
     variances = np.sum(ascent.frame.solver.root**2, axis=1)[objective.logarithmic[objective.levels :]]
     # Where a curve has all but vanished, a ridge is level to rounding error and only looks like a maximum.
     is_isolated = objective.unimodal or variances.max(initial=0.0) < LARGEST_LOG_VARIANCE
+    settled = bool(ascent.settled and is_isolated)
     return Summit(
-        ascent.value,
-        ascent.point,
-        ascent.frame,
-        ascent.frame,
-        ascent.settled and is_isolated,
-        ascent.converged,
+        ascent.value, ascent.point, ascent.frame, ascent.frame, ascent.point, settled, ascent.converged
     )
 
 
 def approach(
-    objective: Objective, start: Array, level: Level | None = None, centre: Frame | None = None
+    objective: Objective, start: Array, level: Level | None = None, home: Summit | None = None
 ) -> Summit | None:
-    """Follow the path from `start`, with the penalty centred there or on another search's anchor."""
-    origin = start if centre is None else centre.point
+    """Follow the path from `start`, with the penalty centred there or where it was for `home`."""
+    centre = start if home is None else home.centre
     unit = units(
-        objective.local(start, PENALTIES[0]) if centre is None else centre.local, objective.logarithmic
+        objective.local(start, PENALTIES[0]) if home is None else home.anchor.local, objective.logarithmic
     )
+    restraint = objective.restraint(centre, unit)
     # The middle of the path is needed only to keep clear of walls, or to see where the estimates are heading.
     penalties = PENALTIES if objective.has_walls or level is None else (PENALTIES[0], 0.0)
     path: list[Ascent] = []
     for penalty in penalties:
-        function = _penalised(objective, origin, unit, penalty)
-        point = path[-1].frame.point if path else start
+        point, tolerance = (
+            path[-1].frame.point if path else start,
+            max(1e-5 * penalty, 1e-13) if penalty else 1e-11,
+        )
         ascent = maximise(
-            function,
-            point,
-            objective.logarithmic,
-            level,
-            tolerance=max(1e-4 * penalty, 1e-13) if penalty else 1e-11,
+            _penalised(objective, restraint, penalty), point, objective.logarithmic, level, tolerance
         )
         if ascent is None:
             return None
@@ -80,22 +79,13 @@ def approach(
     sound = max([3, *(count for count, ascent in enumerate(path, 1) if ascent.frame.solver.definite)])
     trail = np.array([ascent.frame.point for ascent in path[:sound][-3:]])
     value = float(objective.values(last.point[None])[0])
-    return Summit(value, last.point, last, path[0].frame, False, path[-1].converged, trail)
+    return Summit(value, last.point, last, path[0].frame, centre, False, path[-1].converged, trail)
 
 
-def _penalised(objective: Objective, origin: Array, unit: Array, penalty: float) -> Smooth:
-    def function(point: Array) -> Local:
-        local = objective.local(point, penalty)
-        # The penalty grows only as a logarithm, so that a wrong unit does little harm.
-        distance = (point - origin) / unit
-        weight = penalty / (1 + distance**2) / unit**2
-        return Local(
-            local.value - penalty / 2 * float(np.log1p(distance**2).sum()),
-            local.gradient - weight * (point - origin),
-            local.information.plus_diagonal(weight),
-        )
-
-    return function
+def _penalised(objective: Objective, restraint: Smooth, penalty: float) -> Smooth:
+    if not penalty:
+        return objective.local
+    return lambda point: objective.local(point, penalty).plus(restraint(point), penalty)
 
 
 def heading(trail: Array, unit: Array | float) -> Array:

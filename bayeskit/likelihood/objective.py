@@ -1,17 +1,19 @@
 """Objectives: log-likelihoods in standard coordinates, which is all that the profiler knows of a model."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
+from bayeskit.declaration.distributions.bernoulli import Bernoulli
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.likelihood.row_sums import RowSum
-from bayeskit.likelihood.starts import guess_point, scattered_points
+from bayeskit.likelihood.starts import starting_points
 from bayeskit.likelihood.sufficiency import rotated
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
@@ -70,6 +72,10 @@ class Objective(ABC):
         """The log of the largest ratio of a continuous outcome to the spread that is fitted to it."""
         return -np.inf
 
+    def restraint(self, centre: Array, unit: Array) -> Smooth:
+        """A gentle pull towards `centre`, which keeps a search finite."""
+        return partial(_logarithmic_pull, centre, unit, 1.0, self.levels)
+
     def identifies(self, function: Smooth, point: Array) -> bool:
         """Whether a function of the point is determined by the distribution of the outcomes."""
         return True
@@ -116,9 +122,9 @@ class RowObjective(Objective):
         self.constant = sum(part.constant for part in self._sums)
         self.unimodal = _is_generalised_linear(terms)
         self.logarithmic = np.zeros(self.size, dtype=bool)
-        for predictor in (
-            found for term in self.bound for node in term.arguments.values() for found in _linked(node)
-        ):
+        arguments = (node for term in self.bound for node in term.arguments.values())
+        self._linked = list(dict.fromkeys(predictor for node in arguments for predictor in _linked(node)))
+        for predictor in self._linked:
             self.logarithmic[predictor.columns] = True
             self.logarithmic[: self.levels] |= predictor.level is not None
 
@@ -136,21 +142,21 @@ class RowObjective(Objective):
         return local
 
     def slopes(self, points: Array) -> tuple[Array, Array]:
-        values, gradients = self._inside(points), np.zeros(points.shape)
+        values, gradients = 0 * self.clearance(points), np.zeros(points.shape)
         for part in self._sums:
             part.add_slopes(points, values, gradients)
         return values, gradients
 
     def values(self, points: Array) -> Array:
-        return sum((part.values(points) for part in self._sums), self._inside(points))
+        return sum((part.values(points) for part in self._sums), 0 * self.clearance(points))
 
-    def _inside(self, points: Array) -> Array:
-        return sum((0 * wall.values(points) for wall in self._walls), np.zeros(len(points)))
+    def clearance(self, points: Array) -> Array:
+        """The barrier, which is higher further from the walls and NaN beyond them."""
+        return sum((wall.values(points) for wall in self._walls), np.zeros(len(points)))
 
     @cached_property
     def _starts(self) -> Array:
-        guess = guess_point(self.bound, self.size, self.levels)
-        return scattered_points(self, guess)
+        return starting_points(self)
 
     def starts(self) -> Array:
         return self._starts
@@ -171,9 +177,22 @@ class RowObjective(Objective):
         terms = [term.take(kept) for term, kept in zip(self.terms, rows, strict=True) if kept.any()]
         return RowObjective(terms, self.layout, self.coordinates.block)
 
+    def restraint(self, centre: Array, unit: Array) -> Smooth:
+        # Behind a link the pull acts on each row, like half a success in one more trial. A pull on the
+        # coordinates alone could hold a row at certainty, where the likelihood is too flat to draw it back.
+        pulls = []
+        for predictor in self._linked:
+            moved = replace(predictor, offset=predictor.offset - predictor.at(centre))
+            weights = np.full(len(moved), min(1.0, 100 / len(moved)))
+            pulls.append(RowSum(nodes.call(Bernoulli, 0.5, nodes.call("expit", moved)), weights, self.levels))
+        elsewhere = partial(
+            _logarithmic_pull, centre, unit, np.where(self.logarithmic, 1e-3, 1.0), self.levels
+        )
+        return lambda point: reduce(Local.plus, (pull.local(point) for pull in pulls), elsewhere(point))
+
     def identifies(self, function: Smooth, point: Array) -> bool:
         # Its gradient must be a combination of the arguments' gradients, at least at one typical point.
-        for place in (point, *self.starts()[:8]):
+        for place in (point, *self.starts()):
             squares = Arrow.zeros(self.levels, self.size - self.levels)
             for term in self.bound:
                 for node in (node for node in term.arguments.values() if not isinstance(node, np.ndarray)):
@@ -197,6 +216,16 @@ class RowObjective(Objective):
                 sizes = np.where(term.y != 0, np.abs(term.y), np.abs(term.y).max() or 1.0)
                 sharpest = max(sharpest, float(np.max(self._row_densities(term, point) + np.log(sizes))))
         return sharpest
+
+
+def _logarithmic_pull(
+    centre: Array, unit: Array, strength: Array | float, levels: int, point: Array
+) -> Local:
+    """A pull that grows only as the logarithm of the distance, so that a wrong unit does little harm."""
+    squares = ((point - centre) / unit) ** 2
+    weight = strength / (1 + squares) / unit**2
+    information = Arrow.zeros(levels, len(point) - levels).plus_diagonal(weight)
+    return Local(-float(np.sum(strength * np.log1p(squares))) / 2, -weight * (point - centre), information)
 
 
 def _linked(node: Node) -> list[Predictor]:

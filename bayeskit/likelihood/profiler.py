@@ -145,15 +145,25 @@ class _Ridges:
         spread = float(np.sqrt(local.gradient @ home.anchor.solver.solve(local.gradient)))
         if not 0 < spread < np.inf:
             spread = 1.0
-        spread, far = (min(spread, 1.0), 14.0) if self.quantity.is_logarithmic else (spread, 1e3 * spread)
+        spread, far = (min(spread, 1.0), 10.0) if self.quantity.is_logarithmic else (spread, 1e3 * spread)
         restarts = np.zeros((0, objective.size))
         if not objective.unimodal and not self._is_nearly_quadratic():
             restarts = np.vstack(
                 [home.anchor.point, objective.starts()[:: max(len(objective.starts()) // RESTARTS, 1)]]
             )
         top = self.likelihood.loglik - objective.constant
+        ordinary = float(np.median(self.height.values(objective.starts()))) if len(restarts) else np.nan
         return Tracer(
-            self.quantity.name, objective, self.height, top, home, local.value, spread, far, restarts
+            self.quantity.name,
+            objective,
+            self.height,
+            top,
+            home,
+            local.value,
+            spread,
+            far,
+            ordinary,
+            restarts,
         )
 
     def _is_nearly_quadratic(self) -> bool:
@@ -227,8 +237,10 @@ class _Ridges:
             direct = local.value + direct_limits(self.objective, summit, local.gradient[None], drop)[0]
             if np.isfinite(direct).all():
                 return self._as_interval([(Limit(direct[0], crossed=True), Limit(direct[1], crossed=True))])
-        pieces = []
+        pieces: list[tuple[Limit, Limit]] = []
         for index, (origin, peak) in enumerate(self._ridges(np.sqrt(2 * drop), floor=-drop)):
+            if any(self._is_plateau_of(piece, origin) for piece in pieces):
+                continue
             knot = self.tracer.inside(origin, peak, -drop)
             if knot is None and not index:
                 raise self.tracer.lost()
@@ -239,6 +251,11 @@ class _Ridges:
                 )
                 pieces.append((lower, upper))
         return self._as_interval(pieces)
+
+    def _is_plateau_of(self, piece: tuple[Limit, Limit], knot: Knot) -> bool:
+        """Whether a knot lies on the level stretch by which a piece already runs to infinity."""
+        is_open = np.isinf(piece[int(knot.height > self.tracer.height_at_home)].height)
+        return bool(is_open and abs(knot.slope) * self.tracer.spread < 1e-2 and not self.objective.unimodal)
 
     def _as_interval(self, pieces: list[tuple[Limit, Limit]]) -> Interval:
         return Interval.union((self._end(lower), self._end(upper)) for lower, upper in pieces)

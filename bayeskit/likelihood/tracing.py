@@ -49,6 +49,8 @@ class Limit:
 class Tracer:
     """`top` is the objective's supremum, `spread` a typical step in height, and `far` a long way in height.
 
+    A walk that begins on a plateau may be level for a long way inwards, so none counts as level for good until
+    it is past the `ordinary` height, which is NaN for a model without plateaus.
     With `restarts`, the nuisance maximum is also sought from those points, in case it has another mode.
     """
 
@@ -60,6 +62,7 @@ class Tracer:
     height_at_home: float
     spread: float
     far: float
+    ordinary: float
     restarts: Array
 
     def _level(self, height: float) -> Level:
@@ -76,7 +79,7 @@ class Tracer:
         level = self._level(self.height.value(start) if height is None else height)
         summit = climb(self.objective, start, level, steps=25) if plain else None
         if summit is None or not summit.settled:
-            summit = approach(self.objective, start, level, self.home.anchor)
+            summit = approach(self.objective, start, level, self.home)
         if summit is None or not summit.converged or not np.isfinite(summit.value):
             return None
         if summit.value > self.top + 1e-6 + 1e-12 * abs(self.top):
@@ -134,6 +137,9 @@ class Tracer:
             if reached is None:
                 return
             knot, step = reached, max(2 * abs(reached.height - knot.height), min(step, 1e-3 * self.spread))
+            if not self.objective.unimodal:
+                # A long stride could pass over another mode, or land where rounding has taken over.
+                step = min(step, max(self.far / 5, abs(knot.height - self.height_at_home) / 4))
             yield knot
         raise self.lost()
 
@@ -142,27 +148,32 @@ class Tracer:
 
         Far out the arithmetic may fail before the evidence is complete. A profile that was already level stands.
         """
-        history, is_open = [knot], bool(np.isinf(goal))
+        history = [knot]
+
+        def is_level(slack: float, distance: float) -> bool:
+            last = history[-1]
+            tolerance = slack * (1e-3 * (last.drop - floor) if floor > -NOTHING else 1e-8)
+            is_past_the_data = not (last.height - self.ordinary) * (goal - knot.height) < 0
+            return is_past_the_data and self._is_level(history, tolerance, distance)
+
         try:
             for reached in self._walk(knot, goal, step):
                 history.append(self._dip(history[-1], reached, floor) or reached)
                 if history[-1].drop < floor:
                     return history, False
-                distance = self.far if len(history) < 60 else self.spread
-                if self._is_level(
-                    history, 1e-3 * (reached.drop - floor) if is_open and floor > -NOTHING else 1e-9, distance
-                ):
+                growth = np.abs(reached.summit.anchor.point).max() / (
+                    np.abs(self.home.anchor.point).max() + 1
+                )
+                is_giving_out = len(history) > 60 or (growth > 1e6 and not self.objective.unimodal)
+                if is_level(1, self.spread if is_giving_out else self.far):
                     return history, True
         except ConvergenceError:
-            if not self._is_level(
-                history, 1e-2 * (history[-1].drop - floor) if floor > -NOTHING else 1e-5, self.spread
-            ):
+            if not is_level(10 if floor > -NOTHING else 1000, self.spread):
                 raise
             return history, True
         # An edge this far out is only where the target has rounded to the end of its range.
-        return history, history[-1].height != goal and abs(
-            history[-1].height - self.height_at_home
-        ) > self.far
+        height = history[-1].height
+        return history, height != goal and abs(height - self.height_at_home) > 1.2 * self.far
 
     def reach(self, knot: Knot, goal: float) -> Knot:
         """The knot at `goal`, or the last one before the edge of the range."""
@@ -190,15 +201,15 @@ class Tracer:
         return drops
 
     def _is_level(self, history: list[Knot], tolerance: float, distance: float) -> bool:
-        """Whether the walk has covered `distance`, and its last third changed the profile by little and by less than before."""
+        """Whether the walk has covered `distance`, and the profile has at most about `tolerance` left to change."""
         distances = np.abs([knot.height - history[0].height for knot in history])
         later, earlier = (
             history[np.searchsorted(distances, distances[-1] * share, "right") - 1] for share in (0.67, 0.33)
         )
         last, before = abs(history[-1].drop - later.drop), abs(later.drop - earlier.drop)
-        return bool(
-            distances[-1] >= distance and last <= tolerance and (last <= before + 1e-8 or later is earlier)
-        )
+        # Changes that shrink geometrically leave less than the last one times their ratio.
+        left = last * min(1.0, 2 * last / before) if before else last
+        return bool(distances[-1] >= distance and left <= tolerance and last <= 20 * tolerance)
 
     def _best(self, knot: Knot) -> Knot:
         """The highest of this knot and those found at its height from the restarts."""

@@ -7,8 +7,8 @@ from scipy.linalg import lapack
 
 from bayeskit.numerics.arrays import Array
 
-# Relative to a unit diagonal, curvature below this is rounding error.
-FLAT = 1e-13
+# Relative to a unit diagonal, curvature below this is rounding error, and within 1e4 of it is unsure.
+FLAT = 1e-15
 
 
 @dataclass(slots=True)
@@ -76,7 +76,7 @@ def inverse_root(matrix: Array) -> tuple[Array, bool, Array | None]:
     scale = positive(matrix.diagonal()) ** -0.5
     scaled = matrix * scale * scale[:, None]
     upper, failed = lapack.dpotrf(scaled)
-    if not failed and upper.diagonal().min() ** 2 > 100 * FLAT:
+    if not failed and upper.diagonal().min() ** 2 > 1e4 * FLAT:
         return scale[:, None] * lapack.dtrtri(upper)[0], True, None
     values, vectors = np.linalg.eigh(np.clip(scaled, -1e100, 1e100))
     vectors = scale[:, None] * vectors

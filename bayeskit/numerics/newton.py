@@ -129,7 +129,7 @@ def maximise(
     if frame is None:
         return None
     unit = units(frame.local, logarithmic)
-    previous_gain = np.inf
+    previous_gain, values = np.inf, [frame.local.value]
     for _ in range(steps):
         step = frame.step
         # While convergence is quadratic, one more step is worth several digits.
@@ -143,7 +143,13 @@ def maximise(
         if moved is None:
             break
         previous_gain, frame = frame.gain, moved
-    converged = frame.gain < max(ACCEPTABLE_GAIN, tolerance, 1e-13 * abs(frame.local.value))
+        values.append(frame.local.value)
+        # Along a curved, level valley the steps go on for ever without gaining anything that matters.
+        if len(values) > 40 and values[-1] - values[-20] < ACCEPTABLE_GAIN:
+            break
+    # The gain that a singular Hessian promises is mostly rounding error.
+    acceptable = ACCEPTABLE_GAIN * (1 if frame.solver.definite and len(values) <= 40 else 100)
+    converged = frame.gain < max(acceptable, tolerance, 1e-13 * abs(frame.local.value))
     still = bool((np.abs(frame.step) <= 1e-4 * (np.abs(frame.point) + unit)).all())
     return Ascent(frame, converged, converged and still and frame.solver.definite)
 

@@ -1,0 +1,133 @@
+"""Starts for a nonlinear model: the best of many random points, drawn at the scales that occur in the data."""
+
+import numpy as np
+
+from bayeskit.declaration.ranges import NONNEGATIVE
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.layout import Layout
+from bayeskit.likelihood.nodes import Call, Node, Predictor
+from bayeskit.likelihood.row_sums import RowSum
+from bayeskit.likelihood.terms import Term
+from bayeskit.numerics.arrays import Array
+
+MOST_STARTS = 24
+CANDIDATES = 500
+ROWS_SCREENED = 200
+MOST_LINEAR = 16
+
+
+def screened_points(terms: list[Term], layout: Layout, base: Array, is_known: Array) -> Array:
+    """Vectors for the layout. Entries of `base` that are roughly known are usually kept."""
+    rng = np.random.default_rng(0)
+    terms = [_thinned(term) for term in terms]
+    drawn = _random_points(layout, _scales(terms, rng), rng)
+    kept = is_known & (rng.random((len(drawn), 1)) < 0.8)
+    candidates = drawn = np.where(kept, base, drawn)
+    for term in terms if layout.size <= MOST_LINEAR else ():
+        location = str(term.distribution.location)
+        rough = term.distribution.guess(term.y, term.known).get(location)
+        if rough is not None and isinstance(term.arguments[location], Call):
+            drawn = _with_linear_parts_fitted(term.arguments[location], rough, layout, drawn)
+            candidates = np.vstack([candidates[:CANDIDATES], drawn])
+    values = sum(_log_density(term).values(candidates) for term in terms)
+    # Of the many points on a plateau, those of ordinary size are the better starts.
+    is_real = [
+        layout.parameter_at(position).range.is_real for position in range(min(layout.size, MOST_LINEAR))
+    ]
+    sizes = np.where(
+        is_real, np.log(np.abs(candidates[:, : len(is_real)]) + 1e-30), candidates[:, : len(is_real)]
+    )
+    values = values - 0.1 * np.maximum(np.abs(sizes - np.nanmedian(sizes, axis=0)) - 3, 0).clip(None, 30).sum(
+        axis=1
+    )
+    ranked = np.argsort(-np.where(np.isfinite(values), values, -np.inf), kind="stable")
+    ranked = ranked[np.sort(np.unique(values[ranked].round(6), return_index=True)[1])]
+    # The best few lie in one basin, so the rest are taken at widening steps down the ranking.
+    picks = np.unique(np.geomspace(1, max(len(ranked) / 3, 1), MOST_STARTS).round()).astype(int) - 1
+    return candidates[ranked[picks]]
+
+
+def _thinned(term: Term) -> Term:
+    if len(term.y) <= ROWS_SCREENED:
+        return term
+    return term.take(np.sort(np.random.default_rng(0).choice(len(term.y), ROWS_SCREENED, replace=False)))
+
+
+def _log_density(term: Term) -> RowSum:
+    """NaN beyond a wall."""
+    walls, density = term.walls(), term.log_density()
+    return RowSum(
+        density if walls is None else nodes.call("add", density, nodes.call("multiply", 0.0, walls)),
+        term.weights,
+    )
+
+
+def _random_points(layout: Layout, scales: Array, rng: np.random.Generator) -> Array:
+    count = max(MOST_STARTS, min(CANDIDATES, 2_000_000 // layout.size))
+    points = np.empty((count, layout.size))
+    for name, parameter in layout.parameters.items():
+        shape, within = (count, parameter.length), parameter.range
+        typical = scales[
+            rng.integers(len(scales), size=count), rng.integers(scales.shape[1], size=count), None
+        ]
+        magnitudes = typical * rng.lognormal(0, rng.choice([0.02, 0.3, 1.0], (count, 1)), shape)
+        if within.is_bounded:
+            drawn = rng.normal(0, 1.5, shape)
+        elif within.is_real:
+            signs = rng.choice([1.0, -1.0], (count, 1), p=[0.65, 0.35])
+            drawn = magnitudes * signs * (parameter.length == 1 or rng.random(shape) < 0.5)
+        else:
+            drawn = np.log(np.abs(magnitudes)) * (1 if within.upper == np.inf else -1)
+        points[:, layout.block(name)] = drawn
+    return points
+
+
+def _with_linear_parts_fitted(mean: Node, rough: Array, layout: Layout, points: Array) -> Array:
+    """Refit by least squares the parameters in which the mean is linear, so that only the others need luck."""
+    positions = np.arange(layout.size)
+    is_positive = np.array([layout.parameter_at(j).range == NONNEGATIVE for j in positions])
+    is_real = np.array([layout.parameter_at(j).range.is_real for j in positions])
+    points = np.where(is_real & (points == 0), 1e-3, points)
+
+    def times(factors: Array) -> Array:
+        return np.where(is_positive, points + np.log(np.abs(factors)), points * factors)
+
+    here = nodes.value(mean, points)
+    columns: dict[int, Array] = {}
+    for position in np.flatnonzero(is_real | is_positive):
+        column = nodes.value(mean, times(1.0 + (positions == position))) - here
+        tripled = nodes.value(mean, times(1.0 + 2 * np.isin(positions, [*columns, position])))
+        misses = np.abs(tripled - here - 2 * sum(columns.values(), column)).max(axis=1)
+        if np.nan_to_num(column).any() and np.mean(misses > 1e-9 * np.abs(tripled).max(axis=1)) < 0.01:
+            columns[position] = np.broadcast_to(column, (len(points), len(rough)))
+    if not columns:
+        return points
+    design = np.nan_to_num(np.stack(list(columns.values()), axis=-1), posinf=0, neginf=0)
+    wanted = np.nan_to_num(rough - here + design.sum(axis=-1), posinf=0, neginf=0)[..., None]
+    norms = np.abs(design).max(axis=1, keepdims=True) + 1e-300
+    design /= norms
+    # The ridge keeps a curve that is nearly a constant from being fitted with huge, cancelling parts.
+    gram = design.mT @ design + 1e-4 * np.eye(len(columns))
+    factors = np.ones(points.shape)
+    factors[:, list(columns)] = np.linalg.solve(gram, design.mT @ wanted)[..., 0] / norms[:, 0]
+    return times(factors)
+
+
+def _scales(terms: list[Term], rng: np.random.Generator, draws: int = 64) -> Array:
+    """Pools of values, one a row: one, the outcomes, their spread, and each input with its reciprocal."""
+    pools = [np.ones(draws)]
+    for term in terms:
+        outcomes = term.y / np.maximum(term.known.get("n", 1.0), 1.0)
+        sampled = rng.choice(outcomes, draws)
+        pools += [sampled, sampled, np.full(draws, outcomes.std())]
+        for leaf in nodes.leaves(*term.arguments.values()):
+            # A positive input that multiplies an exponential has become a logarithm in an offset.
+            inputs = (
+                [*leaf.matrix.T[:8], leaf.offset, np.exp(leaf.offset)]
+                if isinstance(leaf, Predictor)
+                else [leaf]
+            )
+            for values in (rng.choice(values, draws) for values in inputs if len(values) > 1):
+                pools += [values, 1 / values, sampled / values]
+    scales = np.array(pools)
+    return np.where(np.isfinite(scales) & (scales != 0), scales, 1.0)
