@@ -76,9 +76,13 @@ class _Graph:
         return name
 
     def _arguments(self, distribution: Distribution) -> dict[str, Tensor]:
-        return distribution.pymc_arguments(
-            {name: self.tensor(part) for name, part in distribution.arguments.items()}
-        )
+        tensors = {name: self.tensor(part) for name, part in distribution.arguments.items()}
+        whole = {
+            name: tensors[name].astype("int64")
+            for name, domain in distribution.domains.items()
+            if domain.whole
+        }
+        return distribution.pymc_arguments(tensors | whole)
 
     def add_prior(self, variable: Variable) -> None:
         dims = None if variable.labels is None else self._dimension(variable.dimension, variable.labels)

@@ -77,9 +77,10 @@ def observe_given_totals(
     model.add_coord("stratum", plain_labels(strata.labels))
     pm.CustomDist(
         safe(parts.observed.name),
+        parts.totals,  # PyMC reads the variable's shape from its inputs.
         *inputs,
-        logp=lambda _, *inputs: op(*inputs)[0],
-        signature=f"(row){',()' * len(others)}->(stratum)",
+        logp=lambda _, totals, *inputs: op(*inputs)[0],
+        signature=f"(stratum),(row){',()' * len(others)}->(stratum)",
         observed=parts.totals,
         dims="stratum",
     )

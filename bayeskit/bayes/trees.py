@@ -100,7 +100,8 @@ def _observations(
     count = int(np.prod(next(iter(values.values())).shape[:2]))
     strata = declaration.strata
     if wanted is None:
-        rows = strata.length if strata else sum(max(o.rows, o.count) for o in declaration.observed.values())
+        rows = sum(max(each.rows, each.count) for each in declaration.observed.values())
+        rows = rows if strata is None else strata.length
         wanted = count * rows <= MOST_POINTWISE_VALUES
     if strata is not None:
         parts = stratified(declaration)

@@ -36,13 +36,14 @@ class Target:
 
 def named(declaration: Declaration, name: str) -> Expression | None:
     """The parameter, derived quantity or element of either that has exactly this name."""
-    wholes: dict[str, Expression] = {p.name: p for p in declaration.reported} | dict(declaration.derived)
-    if name in wholes:
-        return wholes[name]
-    for stem, whole in wholes.items():
-        if name.startswith(f"{stem}[") and name.endswith("]"):
-            return whole[name[len(stem) + 1 : -1]]
-    return None
+    for parameter in declaration.reported:
+        if name == parameter.name:
+            return parameter
+        if name.startswith(f"{parameter.name}[") and name in parameter.element_names:
+            return parameter[name[len(parameter.name) + 1 : -1]]
+    return (
+        declaration.derived[name] if name in declaration.derived else declaration.derived_elements.get(name)
+    )
 
 
 def all_names(declaration: Declaration) -> list[str]:

@@ -13,7 +13,6 @@ from bayeskit.likelihood.objective import Objective
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.newton import Ascent, Frame, Level, Smooth, maximise, units
 
-LARGEST_LOG_VARIANCE = 1e3
 PENALTIES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
 
 
@@ -42,13 +41,18 @@ def climb(objective: Objective, start: Array, level: Level | None = None, steps:
     )
     if ascent is None:
         return None
-    variances = np.sum(ascent.frame.solver.root**2, axis=1)[objective.logarithmic[objective.levels :]]
-    # Where a curve has all but vanished, a ridge is level to rounding error and only looks like a maximum.
-    is_isolated = objective.unimodal or variances.max(initial=0.0) < LARGEST_LOG_VARIANCE
-    settled = bool(ascent.settled and is_isolated)
+    settled = ascent.settled and (objective.unimodal or _is_isolated(objective, ascent.frame))
     return Summit(
         ascent.value, ascent.point, ascent.frame, ascent.frame, ascent.point, settled, ascent.converged
     )
+
+
+def _is_isolated(objective: Objective, frame: Frame) -> bool:
+    """A level ridge that curves, or on which a term has all but vanished, can pass for a very wide maximum."""
+    variances = np.sum(frame.solver.root**2, axis=1)
+    inflation = variances * frame.information.dense.diagonal()
+    log_variances = variances[objective.logarithmic[objective.levels :]]
+    return bool(inflation.max(initial=0.0) < 1e6 and log_variances.max(initial=0.0) < 1e3)
 
 
 def approach(

@@ -116,7 +116,10 @@ class RowObjective(Objective):
         self._sums = [
             RowSum(term.log_density(), term.weights, self.levels) for term in map(rotated, self.bound)
         ]
-        walls = [(term.walls(), term.weights) for term in self.bound]
+        # A row that stands for many presses harder on its wall. A barrier to match keeps the Hessian in bounds.
+        walls = [
+            (term.walls(), np.minimum(term.weights * term.known.get("n", 1.0), 1e3)) for term in self.bound
+        ]
         self._walls = [RowSum(wall, weights, self.levels) for wall, weights in walls if wall is not None]
         self.has_walls = bool(self._walls)
         self.constant = sum(part.constant for part in self._sums)
@@ -142,17 +145,17 @@ class RowObjective(Objective):
         return local
 
     def slopes(self, points: Array) -> tuple[Array, Array]:
-        values, gradients = 0 * self.clearance(points), np.zeros(points.shape)
+        values, gradients = self._inside(points), np.zeros(points.shape)
         for part in self._sums:
             part.add_slopes(points, values, gradients)
         return values, gradients
 
     def values(self, points: Array) -> Array:
-        return sum((part.values(points) for part in self._sums), 0 * self.clearance(points))
+        return sum((part.values(points) for part in self._sums), self._inside(points))
 
-    def clearance(self, points: Array) -> Array:
-        """The barrier, which is higher further from the walls and NaN beyond them."""
-        return sum((wall.values(points) for wall in self._walls), np.zeros(len(points)))
+    def _inside(self, points: Array) -> Array:
+        """Zero inside the walls, and NaN beyond them."""
+        return sum((0 * wall.values(points) for wall in self._walls), np.zeros(len(points)))
 
     @cached_property
     def _starts(self) -> Array:
@@ -192,7 +195,8 @@ class RowObjective(Objective):
 
     def identifies(self, function: Smooth, point: Array) -> bool:
         # Its gradient must be a combination of the arguments' gradients, at least at one typical point.
-        for place in (point, *self.starts()):
+        places = np.vstack([point, self.starts()])
+        for place in places + 1e-3 * np.random.default_rng(0).normal(size=places.shape) * (places == 0):
             squares = Arrow.zeros(self.levels, self.size - self.levels)
             for term in self.bound:
                 for node in (node for node in term.arguments.values() if not isinstance(node, np.ndarray)):

@@ -107,7 +107,7 @@ class _Ridges:
             return Peak(local.value, error if np.isfinite(local.value) else np.nan)
         sign = float(heading(self.height.values(summit.trail), self.tracer.spread))
         height = sign * np.inf if sign else local.value
-        if self._is_flat(height):
+        if (not sign or self.objective.unimodal) and self._is_flat(height):
             if not self.objective.identifies(self.height.local, summit.anchor.point):
                 raise NotEstimableError(
                     f"The data cannot identify {self.quantity.name!r}: other parameters can make up for any change "

@@ -101,7 +101,7 @@ def _tabulate(function: Node) -> Tabulated | None:
     for last, before, sign in ((0, 1, -1), (-1, -2, 1)):
         if abs(values[last] - values[before]) <= 1e-13 * typical:
             ends.append(rounded(values[last], 1e-13 * typical))
-        elif np.isinf(values[last]) or heights[last] == HEIGHTS[last]:
+        elif np.isinf(values[before]) or heights[last] == HEIGHTS[last]:
             ends.append(sign * np.inf)
         else:
             return None  # The function stops short, as the logarithm of a real parameter does at zero.

@@ -56,8 +56,14 @@ def starting_points(objective: "RowObjective") -> Array:
     if objective.has_walls:
         flat = _least_squares(objective, flat=True)
         points = np.array([guess, *(flat * share for share in (1.0, 0.5, 2.0, 0.1, 10.0, 0.01))])
+        # A point exactly on a wall is no use, and a nudge one way or the other takes it outside.
+        nudges = (
+            1e-4
+            * np.abs(points).max(axis=1, keepdims=True, initial=0)
+            * np.random.default_rng(0).normal(size=objective.size)
+        )
         points = points[
-            [np.nan_to_num(objective.values(points) + objective.clearance(points), nan=-np.inf).argmax()]
+            [np.isfinite(objective.values(points + nudges) + objective.values(points - nudges)).argmax()]
         ]
     free, stated = coordinates.free(guess), np.zeros(layout.size, dtype=bool)
     for name, parameter in layout.parameters.items():

@@ -82,7 +82,9 @@ class Tracer:
             summit = approach(self.objective, start, level, self.home)
         if summit is None or not summit.converged or not np.isfinite(summit.value):
             return None
-        if summit.value > self.top + 1e-6 + 1e-12 * abs(self.top):
+        # A supremum at the far end of a curved valley is known less closely than any other.
+        is_sharp = self.home.settled or self.objective.unimodal
+        if summit.value > self.top + (1e-6 if is_sharp else 1e-4) + 1e-12 * abs(self.top):
             raise HigherPointError(summit.anchor.point)
         tangent = summit.anchor.tangent()
         slope = float(summit.anchor.local.gradient @ tangent)
@@ -161,9 +163,7 @@ class Tracer:
                 history.append(self._dip(history[-1], reached, floor) or reached)
                 if history[-1].drop < floor:
                     return history, False
-                growth = np.abs(reached.summit.anchor.point).max() / (
-                    np.abs(self.home.anchor.point).max() + 1
-                )
+                growth = np.abs(reached.summit.point).max() / (np.abs(self.home.point).max() + 1)
                 is_giving_out = len(history) > 60 or (growth > 1e6 and not self.objective.unimodal)
                 if is_level(1, self.spread if is_giving_out else self.far):
                     return history, True

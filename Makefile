@@ -1,0 +1,36 @@
+# Each target does its own set-up. It needs only python3 with venv: uv is fetched if absent, and supplies Python.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+RUN := .venv/bin
+
+.PHONY: demo test lint install-check benchmark-conjugate benchmark-peers
+
+demo: .venv/.ready
+	$(RUN)/python models/birth_weight.py
+
+test: .venv/.ready
+	$(RUN)/pytest -q -n 2
+
+lint: .venv/.ready
+	$(RUN)/ruff check .
+	$(RUN)/ruff format --check .
+	$(RUN)/mypy
+	$(RUN)/lint-imports
+
+install-check: .venv/.ready
+	UV="$(abspath $(UV))" bash .ci/install-check
+
+benchmark-conjugate: .venv/.ready
+	$(RUN)/python benchmarks/conjugate.py
+
+benchmark-peers: .venv/.ready
+	$(UV) pip install --quiet --compile-bytecode --python .venv --editable . --group peers
+	$(RUN)/python benchmarks/peers.py
+
+.venv/.ready: pyproject.toml .python-version | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+	$(UV) pip install --quiet --compile-bytecode --python .venv --editable . --group dev
+	touch $@
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,263 @@
+"""Times bayeskit beside its peers in one run, on one thread each, and checks that the answers agree.
+
+Needs `Rscript` with MASS and survival, and the `peers` dependency group. A peer that is absent is reported
+as skipped. Name tasks on the command line to run only those.
+"""
+
+import os
+
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import bayeskit as bk
+
+HERE = Path(__file__).parent
+# The confidence level whose profile interval is the 1/8 likelihood interval.
+LEVEL = stats.chi2.cdf(2 * np.log(8), 1)
+BIRTHS = "low ~ age + lwt + race + smoke + ptl + ht + ui"
+
+
+@dataclass
+class Run:
+    """`answer` is a matrix whose rows are in the order of the coefficients."""
+
+    seconds: float
+    answer: np.ndarray
+
+
+def timed(function, budget=1.0):
+    """The median of warm runs."""
+    answer, times = function(), []
+    while len(times) < 3 or sum(times) < budget:
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return Run(float(np.median(times)), np.asarray(answer, dtype=float))
+
+
+def in_r(data, call):
+    """Times an R expression in the frame `d` and the level `L`, without start-up or reading the file."""
+    if shutil.which("Rscript") is None:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        data.to_csv(Path(folder, "data.csv"), index=False)
+        command = ["Rscript", HERE / "peer.R", Path(folder, "data.csv"), call, repr(float(LEVEL))]
+        seconds, *rows = subprocess.run(
+            command, capture_output=True, text=True, check=True
+        ).stdout.splitlines()
+    return Run(float(seconds), np.array([row.split() for row in rows], dtype=float))
+
+
+def firthmodels(design, y):
+    if importlib.util.find_spec("firthmodels") is None:
+        return None
+    from firthmodels import FirthLogisticRegression
+
+    def limits():
+        return np.roll(
+            FirthLogisticRegression(penalty_weight=0).fit(design, y).conf_int(1 - LEVEL, method="pl"),
+            1,
+            axis=0,
+        )
+
+    return timed(limits)
+
+
+def our_limits(model):
+    return model.fit().intervals()[["lower", "upper"]]
+
+
+def logistic_task(data, formula, design):
+    """All 1/8 limits of a logistic regression. R's own are interpolated, hence its looser tolerance."""
+    y = data[formula.split()[0]].to_numpy()
+    matrix = np.column_stack([np.ones(len(y)), design])
+
+    def declared():
+        beta = bk.real("beta", size=matrix.shape[1])
+        return our_limits(bk.Model(y=bk.Bernoulli(logit_p=matrix @ beta).observe(y)))
+
+    ours = {
+        "formula": timed(lambda: our_limits(bk.formula(formula, data, "bernoulli"))),
+        "Python": timed(declared),
+    }
+    peers = {
+        "R confint(glm)": (in_r(data, f"confint(glm({formula}, binomial, d), level = L)"), 1e-3),
+        "firthmodels": (firthmodels(design, y), 1e-3),
+    }
+    return ours, peers
+
+
+def simulated_logistic(rows, columns=20):
+    rng = np.random.default_rng(rows)
+    design = rng.normal(size=(rows, columns)) + 0.5 * rng.normal(size=(rows, 1))
+    data = pd.DataFrame(design, columns=[f"x{index}" for index in range(columns)])
+    data["y"] = rng.binomial(1, special.expit(design @ rng.normal(0, 0.25, columns) - 0.7))
+    return data, "y ~ " + " + ".join(data.columns[:-1]), design
+
+
+def logistic_small():
+    """Logistic, 189 x 9: declare, fit, all limits"""
+    data = bk.example("birthwt")
+    race = pd.get_dummies(data.race, drop_first=True)
+    design = pd.concat([data[["age", "lwt"]], race, data[["smoke", "ptl", "ht", "ui"]]], axis=1).to_numpy(
+        float
+    )
+    return logistic_task(data, BIRTHS, design)
+
+
+def logistic_large():
+    """Logistic, 50,000 x 20: declare, fit, all limits"""
+    return logistic_task(*simulated_logistic(50_000))
+
+
+def matched_sets(cases, size, strata):
+    rng = np.random.default_rng(strata)
+    data = pd.DataFrame(rng.normal(size=(size * strata, 3)), columns=["a", "b", "c"])
+    risk = (data @ [0.5, -0.3, 0.1] + rng.gumbel(size=len(data))).to_numpy().reshape(strata, size)
+    data = data.assign(y=(risk >= np.sort(risk)[:, [-cases]]).ravel() * 1, s=np.arange(len(data)) // size)
+    formula = "y ~ a + b + c + strata(s)"
+
+    def estimates():
+        fit = bk.formula(formula, data, "bernoulli").fit()
+        return np.column_stack([fit.estimates, fit.se])
+
+    peer = in_r(data, f"summary(clogit({formula}, d))$coefficients[, c(1, 3)]")
+    return {"formula": timed(estimates)}, {"R clogit": (peer, 1e-6)}
+
+
+def conditional():
+    """Conditional logistic, 10,000 strata of 5 with 1 case: declare, fit"""
+    return matched_sets(1, 5, 10_000)
+
+
+def conditional_two_cases():
+    """Conditional logistic, 10,000 strata of 5 with 2 cases: declare, fit"""
+    return matched_sets(2, 5, 10_000)
+
+
+def poisson():
+    """Poisson with an offset, 34 x 9: declare, fit, all limits"""
+    data = bk.example("ships")
+    ours = timed(
+        lambda: our_limits(
+            bk.formula("incidents ~ type + C(year) + period75", data, "poisson", offset="log_service")
+        )
+    )
+    call = "confint(glm(incidents ~ type + factor(year) + period75 + offset(log_service), poisson, d), level = L)"
+    return {"formula": ours}, {"R confint(glm)": (in_r(data, call), 1e-3)}
+
+
+def nonlinear():
+    """Michaelis–Menten, 12 rows: declare, fit, all limits (R is given starting values)"""
+    data = bk.example("puromycin")
+
+    def limits():
+        mean = bk.positive("top") * bk.col("conc") / (bk.positive("half") + bk.col("conc"))
+        return our_limits(bk.Model(data, rate=bk.Normal(mean, bk.positive("sigma")).observe("rate")))[:2]
+
+    # R profiles on the t scale, so it is given the level whose t cut-off is the 1/8 one.
+    level = 2 * stats.t.cdf(np.sqrt(10 * (8 ** (2 / 12) - 1)), 10) - 1
+    call = f"confint(nls(rate ~ top * conc / (half + conc), d, list(top = 200, half = 0.1)), level = {level})"
+    return {"Python": timed(limits)}, {"R confint(nls)": (in_r(data, call), 1e-3)}
+
+
+def fresh(*command):
+    """The median time of a new process, and its last line of output."""
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run():
+            lines[:] = subprocess.run(
+                command, capture_output=True, text=True, check=True, cwd=folder
+            ).stdout.splitlines()
+            return 0
+
+        return timed(run).seconds, lines[-1]
+
+
+def whole_job():
+    """Odds ratio and risk difference by profile, posterior and Wald, with a plot: a fresh process"""
+    runs = {}
+    for name in ("bayeskit", "bambi") if importlib.util.find_spec("bambi") else ("bayeskit",):
+        seconds, line = fresh(sys.executable, HERE / f"job_with_{name}.py", bk.example_path("birthwt"))
+        runs[name] = Run(seconds, np.array(json.loads(line)))
+    # The posteriors have different default priors and Monte Carlo error, so they agree only roughly.
+    return {"formula": runs["bayeskit"]}, {"statsmodels + SciPy + Bambi": (runs.get("bambi"), 0.15)}
+
+
+def report(task):
+    ours, peers = task()
+    print(f"\n{task.__doc__}")
+    agreed = True
+    for interface, run in ours.items():
+        print(f"  bayeskit ({interface}): {run.seconds:.4f} s")
+    for name, (peer, tolerance) in peers.items():
+        if peer is None:
+            print(f"  {name}: skipped, not installed")
+            continue
+        widths = np.abs(np.diff(peer.answer, axis=1))
+        gap = max(np.max(np.abs(run.answer - peer.answer) / widths) for run in ours.values())
+        ratios = ", ".join(
+            f"{peer.seconds / run.seconds:.1f}x ({interface})" for interface, run in ours.items()
+        )
+        agreed &= gap < tolerance
+        print(
+            f"  {name}: {peer.seconds:.4f} s; speed-up {ratios}; answers {'agree' if gap < tolerance else 'DIFFER'} ({gap:.0e})"
+        )
+    return agreed
+
+
+def budgets():
+    """Absolute costs, each in a fresh process"""
+    print(f"\n{budgets.__doc__}")
+    first = f"import bayeskit as bk; print(bk.formula({BIRTHS!r}, bk.example('birthwt'), 'bernoulli').likelihood('smoke').interval())"
+    print(f"  first interval, from Python: {fresh(sys.executable, '-c', first)[0]:.2f} s")
+    command = [sys.executable, "-m", "bayeskit", "compare"]
+    options = ["--family", "bernoulli", "--no-posterior"]
+    print(
+        f"  command, all targets, 189 x 9: {fresh(*command, bk.example_path('birthwt'), BIRTHS, *options)[0]:.2f} s"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        data, formula, _ = simulated_logistic(50_000)
+        data.to_csv(path := Path(folder, "data.csv"), index=False)
+        print(f"  command, all targets, 50,000 x 20: {fresh(*command, path, formula, *options)[0]:.2f} s")
+    million = (
+        f"import sys, time, resource; sys.path.insert(0, {str(HERE)!r}); from peers import *;"
+        "data, formula = simulated_logistic(1_000_000)[:2]; start = time.perf_counter();"
+        "our_limits(bk.formula(formula, data, 'bernoulli'));"
+        "print(f'{time.perf_counter() - start:.1f} s, peak {resource.getrusage(0).ru_maxrss / 1e6:.2f} GB')"
+    )
+    print(f"  logistic, 1,000,000 x 20, declare, fit, all limits: {fresh(sys.executable, '-c', million)[1]}")
+
+
+def main(names):
+    tasks = [
+        logistic_small,
+        logistic_large,
+        conditional,
+        conditional_two_cases,
+        poisson,
+        nonlinear,
+        whole_job,
+    ]
+    agreed = [report(task) for task in tasks if task.__name__ in names or not names]
+    if "budgets" in names or not names:
+        budgets()
+    return int(not all(agreed))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,152 @@
+"""NUTS against closed forms and quadrature. A `SamplingWarning` fails any test that does not expect it."""
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import oracles
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayeskit as bk
+
+
+def assert_mean(tree, name, expected):
+    draws = tree["posterior"].to_dataset()[[name]]
+    assert np.all(np.abs(draws.mean(["chain", "draw"])[name] - expected) < 4.5 * az.mcse(draws)[name])
+
+
+def grid_mean(grid, log_density):
+    return special.softmax([log_density(value) for value in grid]) @ grid
+
+
+def test_agrees_with_every_conjugate_form():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"arm": list("aab"), "y": [3, 9, 0]})
+    design = np.column_stack([np.ones(20), rng.normal(2000, 3, 20)])
+    p, beta = bk.probability("p", by="arm"), bk.real("beta", size=2, prior=bk.Normal([0, 1], [500, 2]))
+    model = bk.Model(
+        data,
+        cured=bk.Binomial(12, p).observe("y"),
+        events=bk.Poisson(2.5 * bk.positive("rate", prior=bk.Gamma(2, 1))).observe(
+            [4, 0, 7], weights=[2, 0, 1]
+        ),
+        waits=bk.Exponential(bk.positive("hazard", prior=bk.Exponential(1))).observe([3.1, 0.2]),
+        heights=bk.Normal(design @ beta, 2).observe(rng.normal(design[:, 1], 2)),
+        odds=bk.odds(p),
+    )
+    tree, exact = model.sample(seed=1), model.conjugate()
+    for name in ("p", "rate", "hazard"):
+        assert_mean(tree, name, exact[name].mean())
+    assert_mean(tree, "beta", exact["beta"].mean)
+    assert tree["posterior"]["beta"].std(["chain", "draw"])[1] == pytest.approx(
+        exact["beta[1]"].std(), rel=0.06
+    )
+    np.testing.assert_allclose(
+        tree["posterior"]["odds"], tree["posterior"]["p"] / (1 - tree["posterior"]["p"]).values
+    )
+    rate = tree["posterior"]["rate"].to_numpy()[..., None]
+    np.testing.assert_allclose(tree["log_likelihood"]["events"], stats.poisson.logpmf([4, 4, 7], 2.5 * rate))
+
+
+def test_arviz_reads_the_tree_and_a_seed_repeats_it(births):
+    priors = {"race[T.other]": bk.Laplace(0, 1), "smoke": bk.Uniform(0, 3), "Intercept": bk.StudentT(3, 0, 5)}
+    model = bk.formula("low ~ I(lwt / 10) + race + smoke", births, family="bernoulli", priors=priors)
+    tree = model.sample(seed=1)
+    assert list(az.summary(tree).index) == [
+        "Intercept",
+        "I(lwt ∕ 10)",
+        "race[T.other]",
+        "race[T.white]",
+        "smoke",
+    ]
+    assert az.loo(tree).elpd == pytest.approx(-model.fit().aic / 2, abs=1.5)
+    assert tree["posterior"]["smoke"].min() > 0
+    for plot in (az.plot_trace_dist, az.plot_forest, az.plot_energy):
+        assert plot(tree).viz["figure"].item().axes
+    plt.close("all")
+    assert tree["posterior"].equals(model.sample(seed=1)["posterior"])
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_strata_sample_their_conditional_likelihood(family):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"s": np.repeat(np.arange(12), 3), "x": rng.normal(size=36), "n": 3})
+    data["y"] = rng.binomial(3, special.expit(data.x + rng.normal(-1, 1, 12)[data.s]))
+    data = data.sample(frac=1, random_state=1)
+    trials = data.n.to_numpy() if family == "binomial" else None
+    model = bk.formula("y ~ x + strata(s)", data, family, trials=None if trials is None else "n")
+    tree = model.with_priors({"x": bk.Normal(0, 2)}).sample(seed=1)
+    loglik = oracles.enumerated_conditional(
+        data[["x"]].to_numpy(), data.y.to_numpy(), trials, data.s.to_numpy()
+    )
+    assert list(tree["posterior"]) == ["x"]
+    assert_mean(tree, "x", grid_mean(np.linspace(-3, 5, 400), lambda b: loglik(np.array([b])) - b**2 / 8))
+    first = tree["posterior"]["x"][0, :1].to_numpy()
+    assert tree["log_likelihood"]["y"].sizes["stratum"] == 12
+    assert tree["log_likelihood"]["y"][0, 0].sum() == pytest.approx(loglik(first))
+
+
+def test_normal_strata_are_not_misled_by_their_many_means():
+    y = np.random.default_rng(2).normal(np.arange(40)[:, None], 2, (40, 2))
+    model = bk.formula("y ~ strata(pair)", {"y": y.ravel(), "pair": np.repeat(np.arange(40), 2)})
+    tree = model.with_priors({"sigma": bk.HalfNormal(5)}).sample(seed=1)
+    grid = np.linspace(1, 5, 500)
+    assert_mean(
+        tree,
+        "sigma",
+        grid_mean(grid, lambda s: stats.norm.logpdf(np.diff(y), 0, s * 2**0.5).sum() - s**2 / 50),
+    )
+
+
+def test_chains_stuck_in_different_modes_are_reported():
+    root = bk.real("root", prior=bk.Normal(0, 5))
+    model = bk.Model(y=bk.Normal(root**2, 0.1).observe([9.1, 8.9, 9.0]))
+    with pytest.warns(bk.SamplingWarning, match="R-hat"):
+        result = model.compare(seed=1)
+    assert "R-hat" in result.table.set_index("method").note["mcmc"]
+    assert result.table.method.tolist() == ["profile", "profile", "mcmc", "wald"]
+
+
+def test_divergences_and_short_runs_are_reported():
+    wall = bk.real("p", prior=bk.Normal(0, 1))
+    with pytest.warns(bk.SamplingWarning, match="effective sample size.*diverged"):
+        bk.Model(y=bk.Binomial(20, wall).observe(0)).sample(draws=50, seed=1)
+
+
+def test_bad_scales_and_separation_sample_cleanly():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame(
+        {"year": np.arange(1960.0, 2020), "big": rng.normal(2.5e11, 1e3, 60), "rare": np.arange(60) < 3}
+    )
+    data["y"] = rng.poisson(np.exp(3 + 0.02 * (data.year - 1990))) * ~data.rare
+    model = bk.formula("y ~ year + big + rare", data, family="poisson")
+    table = model.compare(["year", "big"], seed=1).table.set_index(["method", "target"])
+    for end in ("lower", "upper"):
+        width = table.upper["wald"] - table.lower["wald"]
+        assert (abs(table[end]["mcmc"] - table[end]["wald"]) < 0.05 * width).all()
+
+
+def test_a_link_whose_probability_rounds_to_one():
+    model = bk.formula("reached ~ age", bk.example("menarche"), "binomial", link="cloglog", trials="total")
+    draws = model.with_priors({"age": bk.Normal(0, 9)}).sample(seed=1)["posterior"]["age"]
+    # With 3,918 girls the posterior is close to normal about the estimate.
+    estimate, error = model.fit().estimates["age"], model.fit().se["age"]
+    assert [draws.mean(), draws.std()] == pytest.approx([estimate, error], abs=0.1 * error)
+
+
+def test_an_average_is_taken_within_each_draw(births):
+    model = bk.formula("low ~ lwt + smoke", births, family="bernoulli")
+    result = model.compare(model.average(smoke=1) - model.average(smoke=0), level=0.8, seed=1)
+    draws = result.posterior["posterior"].to_dataset().stack(each=["chain", "draw"])
+    unexposed = draws.Intercept.to_numpy() + np.outer(births.lwt, draws.lwt)
+    differences = (special.expit(unexposed + draws.smoke.to_numpy()) - special.expit(unexposed)).mean(axis=0)
+    row = result.table.set_index("method").loc["mcmc"]
+    assert [row.estimate, row.lower, row.upper] == pytest.approx(np.quantile(differences, [0.5, 0.1, 0.9]))
+
+
+def test_a_missing_prior_is_named_with_its_remedy():
+    model = bk.Model(y=bk.Normal(bk.real("mu"), 1).observe([1.0, 2.0]))
+    for ask in (model.sample, model.to_pymc, model.compare, model.conjugate):
+        with pytest.raises(bk.ModelError, match=r"prior for 'mu'.*with_priors"):
+            ask()
