@@ -37,9 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     compare = parser.add_subparsers(dest="command", required=True).add_parser(
         "compare", help="compare the three for a formula or a script", **layout
     )
-    compare.add_argument(
-        "source", type=Path, help="a CSV or TSV file, or a Python script that defines `model`"
-    )
+    compare.add_argument("source", type=Path, help="a CSV or TSV file, or a Python script that defines `model`")
     compare.add_argument("formula", nargs="?", help="with a data file: the model, such as 'y ~ x + group'")
     for name, meaning in FORMULA_OPTIONS.items():
         compare.add_argument(f"--{name}", help=meaning)
@@ -49,17 +47,13 @@ def _parser() -> argparse.ArgumentParser:
         help="a name, or text such as 'exp(x)'; repeat it for more (default: all)",
     )
     compare.add_argument("--k", type=float, default=8, help="give 1/K likelihood intervals (default: 8)")
-    compare.add_argument(
-        "--level", type=float, default=0.95, help="of posterior and Wald intervals (default: 0.95)"
-    )
+    compare.add_argument("--level", type=float, default=0.95, help="of posterior and Wald intervals (default: 0.95)")
     compare.add_argument("--no-posterior", action="store_true", help="skip sampling")
     compare.add_argument("--draws", type=int, default=1000, help="for each chain (default: 1000)")
     compare.add_argument("--chains", type=int, default=4, help="(default: 4)")
     compare.add_argument("--seed", type=int, help="make the draws repeatable")
     compare.add_argument("--format", choices=["table", "csv", "json"], default="table")
-    compare.add_argument(
-        "--report", type=Path, metavar="FILE.html", help="also write a self-contained report"
-    )
+    compare.add_argument("--report", type=Path, metavar="FILE.html", help="also write a self-contained report")
     return parser
 
 
@@ -134,12 +128,8 @@ def _run_script(path: Path) -> "Model":
     except BayeskitError:
         raise
     except Exception as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-        ]
-        raise ModelError(
-            f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"
-        ) from None
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        raise ModelError(f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from None
     finally:
         sys.path.pop(0)
     if not isinstance(model, Model):

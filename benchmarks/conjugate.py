@@ -37,9 +37,7 @@ def errors(draws, exact):
         "sd": (draws.std() - exact.std()) / az.mcse(draws, method="sd"),
     }
     for share in QUANTILES:
-        found[f"q{share}"] = (draws.quantile(share) - exact.ppf(share)) / az.mcse(
-            draws, method="quantile", prob=share
-        )
+        found[f"q{share}"] = (draws.quantile(share) - exact.ppf(share)) / az.mcse(draws, method="quantile", prob=share)
     return {name: float(error) for name, error in found.items()}
 
 

@@ -16,13 +16,13 @@ names, design, estimate = fit.model.exog_names, fit.model.exog, fit.params.to_nu
 smoke, root = names.index("smoke"), np.linalg.cholesky(fit.cov_params())
 unexposed = design * (np.arange(len(names)) != smoke)
 
-tree = bambi.Model(FORMULA, births, family="bernoulli").fit(chains=4, random_seed=1, progressbar=False)
+# About as wide as bayeskit's defaults, so that the posteriors can be compared.
+priors = {"common": bambi.Prior("Normal", mu=0, sigma=5), "Intercept": bambi.Prior("Normal", mu=0, sigma=2.5)}
+model = bambi.Model(FORMULA, births, family="bernoulli", priors=priors)
+tree = model.fit(chains=4, random_seed=1, progressbar=False)
 posterior = tree["posterior"].to_dataset().stack(each=["chain", "draw"])
 draws = np.array(
-    [
-        posterior["race"].sel(race_dim=name[7:-1]) if name.startswith("race") else posterior[name]
-        for name in names
-    ]
+    [posterior["race"].sel(race_dim=name[7:-1]) if name.startswith("race") else posterior[name] for name in names]
 )
 
 

@@ -55,9 +55,7 @@ def in_r(data, call):
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(Path(folder, "data.csv"), index=False)
         command = ["Rscript", HERE / "peer.R", Path(folder, "data.csv"), call, repr(float(LEVEL))]
-        seconds, *rows = subprocess.run(
-            command, capture_output=True, text=True, check=True
-        ).stdout.splitlines()
+        seconds, *rows = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return Run(float(seconds), np.array([row.split() for row in rows], dtype=float))
 
 
@@ -112,9 +110,7 @@ def logistic_small():
     """Logistic, 189 x 9: declare, fit, all limits"""
     data = bk.example("birthwt")
     race = pd.get_dummies(data.race, drop_first=True)
-    design = pd.concat([data[["age", "lwt"]], race, data[["smoke", "ptl", "ht", "ui"]]], axis=1).to_numpy(
-        float
-    )
+    design = pd.concat([data[["age", "lwt"]], race, data[["smoke", "ptl", "ht", "ui"]]], axis=1).to_numpy(float)
     return logistic_task(data, BIRTHS, design)
 
 
@@ -152,9 +148,7 @@ def poisson():
     """Poisson with an offset, 34 x 9: declare, fit, all limits"""
     data = bk.example("ships")
     ours = timed(
-        lambda: our_limits(
-            bk.formula("incidents ~ type + C(year) + period75", data, "poisson", offset="log_service")
-        )
+        lambda: our_limits(bk.formula("incidents ~ type + C(year) + period75", data, "poisson", offset="log_service"))
     )
     call = "confint(glm(incidents ~ type + factor(year) + period75 + offset(log_service), poisson, d), level = L)"
     return {"formula": ours}, {"R confint(glm)": (in_r(data, call), 1e-3)}
@@ -194,8 +188,8 @@ def whole_job():
     for name in ("bayeskit", "bambi") if importlib.util.find_spec("bambi") else ("bayeskit",):
         seconds, line = fresh(sys.executable, HERE / f"job_with_{name}.py", bk.example_path("birthwt"))
         runs[name] = Run(seconds, np.array(json.loads(line)))
-    # The posteriors have different default priors and Monte Carlo error, so they agree only roughly.
-    return {"formula": runs["bayeskit"]}, {"statsmodels + SciPy + Bambi": (runs.get("bambi"), 0.15)}
+    # The posteriors have Monte Carlo error and slightly different priors, so they agree only roughly.
+    return {"formula": runs["bayeskit"]}, {"statsmodels + SciPy + Bambi": (runs.get("bambi"), 0.1)}
 
 
 def report(task):
@@ -210,26 +204,22 @@ def report(task):
             continue
         widths = np.abs(np.diff(peer.answer, axis=1))
         gap = max(np.max(np.abs(run.answer - peer.answer) / widths) for run in ours.values())
-        ratios = ", ".join(
-            f"{peer.seconds / run.seconds:.1f}x ({interface})" for interface, run in ours.items()
-        )
+        ratios = ", ".join(f"{peer.seconds / run.seconds:.1f}x ({interface})" for interface, run in ours.items())
         agreed &= gap < tolerance
-        print(
-            f"  {name}: {peer.seconds:.4f} s; speed-up {ratios}; answers {'agree' if gap < tolerance else 'DIFFER'} ({gap:.0e})"
-        )
+        verdict = "agree" if gap < tolerance else "DIFFER"
+        print(f"  {name}: {peer.seconds:.4f} s; speed-up {ratios}; answers {verdict} ({gap:.0e})")
     return agreed
 
 
 def budgets():
     """Absolute costs, each in a fresh process"""
     print(f"\n{budgets.__doc__}")
-    first = f"import bayeskit as bk; print(bk.formula({BIRTHS!r}, bk.example('birthwt'), 'bernoulli').likelihood('smoke').interval())"
+    model = f"bk.formula({BIRTHS!r}, bk.example('birthwt'), 'bernoulli')"
+    first = f"import bayeskit as bk; print({model}.likelihood('smoke').interval())"
     print(f"  first interval, from Python: {fresh(sys.executable, '-c', first)[0]:.2f} s")
     command = [sys.executable, "-m", "bayeskit", "compare"]
     options = ["--family", "bernoulli", "--no-posterior"]
-    print(
-        f"  command, all targets, 189 x 9: {fresh(*command, bk.example_path('birthwt'), BIRTHS, *options)[0]:.2f} s"
-    )
+    print(f"  command, all targets, 189 x 9: {fresh(*command, bk.example_path('birthwt'), BIRTHS, *options)[0]:.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         data, formula, _ = simulated_logistic(50_000)
         data.to_csv(path := Path(folder, "data.csv"), index=False)

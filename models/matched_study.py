@@ -5,9 +5,7 @@ The conditional likelihood eliminates the 83 matched sets. The profile beside it
 
 import bayeskit as bk
 
-matched = bk.formula(
-    "case ~ spontaneous + induced + strata(stratum)", bk.example("infert"), family="bernoulli"
-)
+matched = bk.formula("case ~ spontaneous + induced + strata(stratum)", bk.example("infert"), family="bernoulli")
 model = matched.derive(spontaneous_ratio="exp(spontaneous)", induced_ratio="exp(induced)")
 
 if __name__ == "__main__":

@@ -2,9 +2,7 @@
 
 import bayeskit as bk
 
-rates = bk.formula(
-    "incidents ~ type + C(year) + period75", bk.example("ships"), "poisson", offset="log_service"
-)
+rates = bk.formula("incidents ~ type + C(year) + period75", bk.example("ships"), "poisson", offset="log_service")
 model = rates.derive(later_period="exp(period75)", type_c_to_b="exp(type[T.c] - type[T.b])")
 
 if __name__ == "__main__":

@@ -34,9 +34,7 @@ def glm_loglik(family, link, design, y, trials):
             elif link == "cloglog":
                 logs = y * np.where(eta < -30, eta, np.log(mean)) - (trials - y) * np.exp(np.minimum(eta, 50))
             else:
-                logs = y * (eta if link == "log" else extended_log(mean)) + (trials - y) * extended_log(
-                    1 - mean
-                )
+                logs = y * (eta if link == "log" else extended_log(mean)) + (trials - y) * extended_log(1 - mean)
             return np.sum(logs + np.log(special.comb(trials, y)))
         if family == "poisson":
             logs = y * (eta if link == "log" else extended_log(mean))
@@ -46,9 +44,7 @@ def glm_loglik(family, link, design, y, trials):
         if family == "beta":
             return stats.beta.logpdf(y, mean * extra, (1 - mean) * extra).sum()
         mean, shape = np.maximum(mean, 1e-3), extra if family == "gamma" else 1.0
-        return np.sum(
-            shape * np.log(shape * y / mean) - shape * y / mean - np.log(y) - special.gammaln(shape)
-        )
+        return np.sum(shape * np.log(shape * y / mean) - shape * y / mean - np.log(y) - special.gammaln(shape))
 
     return loglik
 
@@ -93,9 +89,7 @@ def best(loglik, starts, fixed=None, inequalities=None):
                 }
                 # First the nearest point well inside the walls, then two rounds, since one often stops short.
                 inside = {"type": "ineq", "fun": lambda free: inequalities(whole(free)) - 1e-3}
-                free = optimize.minimize(
-                    lambda z, start=free: np.sum((z - start) ** 2), free, constraints=inside
-                ).x
+                free = optimize.minimize(lambda z, start=free: np.sum((z - start) ** 2), free, constraints=inside).x
                 for _ in range(2):
                     free = optimize.minimize(loss, free, jac="3-point", **settings).x
                 if inequalities(whole(free)).min() < -1e-8:
@@ -134,9 +128,7 @@ def enumerated_conditional(design, y, trials, strata):
         rows = strata == stratum
         total = int(y[rows].sum())
         tops = np.full(rows.sum(), total) if trials is None else trials[rows]
-        outcomes = np.array(
-            [row for row in itertools.product(*(range(top + 1) for top in tops)) if sum(row) == total]
-        )
+        outcomes = np.array([row for row in itertools.product(*(range(top + 1) for top in tops)) if sum(row) == total])
         outcomes = np.vstack([y[rows], outcomes])
         ways = -special.gammaln(outcomes + 1) if trials is None else np.log(special.comb(tops, outcomes))
         tables.append((outcomes @ design[rows], ways.sum(axis=1)))

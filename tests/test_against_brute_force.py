@@ -46,9 +46,7 @@ def check_interval(lower, upper, statuses, profile, far, accuracy=2e-5):
 
 def awkward_glm(rng, family, link):
     rows = rng.integers(8, 30)
-    data = pd.DataFrame(
-        {"x": rng.normal(size=rows).round(1), "g": np.arange(rows) < rng.integers(2, rows - 2)}
-    )
+    data = pd.DataFrame({"x": rng.normal(size=rows).round(1), "g": np.arange(rows) < rng.integers(2, rows - 2)})
     data["n"] = rng.integers(1, 6, rows) if family == "binomial" else 1
     eta = rng.normal(-0.5, 1) + data.x * rng.normal(0, 1.2) + data.g * rng.normal(0, 1.5)
     data["y"] = {
@@ -67,16 +65,12 @@ def awkward_glm(rng, family, link):
 @given(seed=SEEDS)
 def test_regressions(family, link, seed):
     data = awkward_glm(np.random.default_rng(seed), family, link)
-    fit = quiet_fit(
-        bk.formula("y ~ x + g", data, family, link=link, trials="n" if family == "binomial" else None)
-    )
+    fit = quiet_fit(bk.formula("y ~ x + g", data, family, link=link, trials="n" if family == "binomial" else None))
     design = np.column_stack([np.ones(len(data)), data.x, data.g])
     loglik = oracles.glm_loglik(family, link, design, data.y.to_numpy(), data.n.to_numpy())
     walls = oracles.walls(family, link, design)
     has_extra = len(fit.estimates) > 3
-    neutral = np.array(
-        [{"identity": 0.5, "inverse": 0.5, "log": -0.7}.get(link, 0.0), 0, 0] + [0.0] * has_extra
-    )
+    neutral = np.array([{"identity": 0.5, "inverse": 0.5, "log": -0.7}.get(link, 0.0), 0, 0] + [0.0] * has_extra)
     ours = np.nan_to_num(fit.estimates.to_numpy(), posinf=3, neginf=-3)
     ours[3:] = np.log(ours[3:])
     top = oracles.best(loglik, [neutral, ours], inequalities=walls)
@@ -147,11 +141,7 @@ def test_conditional_likelihoods(family, seed):
     design = np.column_stack([rng.normal(size=len(strata)).round(1), rng.random(len(strata)) < 0.4])
     eta = design @ rng.normal(0, 1.2, 2) + rng.normal(size=5)[strata]
     trials = {"bernoulli": np.ones(len(strata), int), "binomial": rng.integers(1, 6, len(strata))}.get(family)
-    y = (
-        rng.poisson(np.exp(eta.clip(None, 1.2)))
-        if trials is None
-        else rng.binomial(trials, special.expit(eta))
-    )
+    y = rng.poisson(np.exp(eta.clip(None, 1.2))) if trials is None else rng.binomial(trials, special.expit(eta))
     data = {"y": y, "a": design[:, 0], "b": design[:, 1], "s": strata, "n": 0 if trials is None else trials}
     model = bk.formula("y ~ a + b + strata(s)", data, family, trials="n" if family == "binomial" else None)
     loglik = oracles.enumerated_conditional(design, y, trials, strata)

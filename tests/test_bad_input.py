@@ -108,9 +108,9 @@ TOO_LARGE = {
     "ask for fewer|Ask for fewer": lambda: formula().sample(draws=10**9),
 }
 NOT_ESTIMABLE = {
-    "'dose', 'twice' are aliased": lambda: formula(
-        "y ~ dose + twice", changes={"twice": 2 * DATA.dose}
-    ).likelihood("dose"),
+    "'dose', 'twice' are aliased": lambda: formula("y ~ dose + twice", changes={"twice": 2 * DATA.dose}).likelihood(
+        "dose"
+    ),
     "'Intercept', 'n' are aliased": lambda: formula("y ~ dose + n").likelihood("n"),
     "'mu', 'b' are aliased": lambda: normal(MU + bk.real("b")).likelihood("mu"),
     "cannot identify 'mu'": lambda: normal(MU * bk.real("b")).likelihood("mu"),
@@ -189,9 +189,7 @@ def test_estimable_targets_of_an_aliased_model_are_answered(births):
         "average(age=20)": "average(age=20)",
     }
     for ours, theirs in pairs.items():
-        assert tuple(aliased.likelihood(ours).interval()) == pytest.approx(
-            tuple(plain.likelihood(theirs).interval())
-        )
+        assert tuple(aliased.likelihood(ours).interval()) == pytest.approx(tuple(plain.likelihood(theirs).interval()))
     table = aliased.compare(posterior=False).table
     assert "aliased" in table.set_index("target").note["kilos"]
 

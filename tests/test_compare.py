@@ -33,8 +33,7 @@ def wald(model, target, **options):
 def test_rows_and_columns():
     table = trial().compare(k=32, level=0.9, seed=1).table
     assert (
-        " ".join(table.columns)
-        == "target paradigm method estimate lower upper lower_status upper_status k level note"
+        " ".join(table.columns) == "target paradigm method estimate lower upper lower_status upper_status k level note"
     )
     assert table.groupby("target", sort=False).method.agg(" ".join).to_dict() == {
         "p0": "profile mcmc wald",
@@ -45,9 +44,7 @@ def test_rows_and_columns():
     first = table[:3].set_index("paradigm")
     assert (first.k["likelihood"], first.level["bayesian"]) == (32, 0.9)
     expected = stats.beta(9, 13).ppf([0.5, 0.05, 0.95])
-    assert first.loc["bayesian", ["estimate", "lower", "upper"]].tolist() == pytest.approx(
-        expected, abs=0.015
-    )
+    assert first.loc["bayesian", ["estimate", "lower", "upper"]].tolist() == pytest.approx(expected, abs=0.015)
 
 
 def test_kinds_can_be_chosen_but_not_forced():
@@ -70,13 +67,8 @@ def test_wald_limits_are_made_on_the_unbounded_scale():
 def test_a_normal_linear_model_gets_students_t():
     before, after = np.random.default_rng(0).normal(size=(2, 6))
     data = {"y": np.append(before, after), "x": np.repeat([0, 1], 6), "pair": np.tile(np.arange(6), 2)}
-    assert wald(bk.formula("y ~ x", data), "x", level=0.9) == stats.ttest_ind(
-        after, before
-    ).confidence_interval(0.9)
-    assert (
-        wald(bk.formula("y ~ x + strata(pair)", data), "x")
-        == stats.ttest_rel(after, before).confidence_interval()
-    )
+    assert wald(bk.formula("y ~ x", data), "x", level=0.9) == stats.ttest_ind(after, before).confidence_interval(0.9)
+    assert wald(bk.formula("y ~ x + strata(pair)", data), "x") == stats.ttest_rel(after, before).confidence_interval()
 
 
 def test_the_plot_overlays_curves_posterior_and_intervals():
@@ -89,9 +81,7 @@ def test_the_plot_overlays_curves_posterior_and_intervals():
     ]
     values, heights = axes.lines[1].get_data()
     assert heights == pytest.approx(model.likelihood("odds_ratio", "conditional")(values))
-    assert any(
-        tuple(line.get_xdata()) == tuple(model.likelihood("odds_ratio").interval()) for line in axes.lines
-    )
+    assert any(tuple(line.get_xdata()) == tuple(model.likelihood("odds_ratio").interval()) for line in axes.lines)
 
 
 @pytest.mark.parametrize("target", ["p1", "odds_ratio", "1 / odds_ratio", "log(odds_ratio)", "difference"])

@@ -51,9 +51,7 @@ def test_posterior_evidence_and_predictive_by_quadrature(form):
     assert integrate.simpson(posterior, x=grid) == pytest.approx(1, abs=1e-8)
     predictive = exact.predictive()
     ours = predictive.pmf(TIMES) if hasattr(predictive, "pmf") else predictive.pdf(TIMES)
-    assert ours == pytest.approx(
-        integrate.simpson(posterior[:, None] * np.exp(rows), x=grid, axis=0), abs=1e-9
-    )
+    assert ours == pytest.approx(integrate.simpson(posterior[:, None] * np.exp(rows), x=grid, axis=0), abs=1e-9)
 
 
 def test_linear_model_with_known_variance():

@@ -57,9 +57,7 @@ def test_every_kind_of_data_agrees(births):
 
 def test_transforms_keep_their_state_in_prediction_and_pickling(births):
     data = births.rename(columns={"lwt": "last weight"})
-    model = bk.formula(
-        "np.log(bwt) ~ bs(age, df=4) + scale(`last weight`) * race + poly(ftv, 2) + I(ptl > 0)", data
-    )
+    model = bk.formula("np.log(bwt) ~ bs(age, df=4) + scale(`last weight`) * race + poly(ftv, 2) + I(ptl > 0)", data)
     fitted = model.fit().predict()
     assert fitted.mean() == pytest.approx(np.log(data.bwt).mean())
     pd.testing.assert_series_equal(pickle.loads(pickle.dumps(model)).fit().predict(data[5:8]), fitted[5:8])
@@ -109,9 +107,7 @@ def test_a_bound_of_the_range_cuts_the_curve():
         bk.Model(y=bk.Normal(bk.bounded("mu", low, 9), 1).observe(values)).likelihood("mu") for low in (2, 3)
     )
     assert [inside.estimate, *inside.interval()] == pytest.approx([2.5, 2, 2.5 + np.sqrt(np.log(8) / 2)])
-    assert [outside.estimate, *outside.interval()] == pytest.approx(
-        [3, 3, 2.5 + np.sqrt(np.log(8) / 2 + 0.25)]
-    )
+    assert [outside.estimate, *outside.interval()] == pytest.approx([3, 3, 2.5 + np.sqrt(np.log(8) / 2 + 0.25)])
     assert inside.interval().status == outside.interval().status == ("boundary", "crossed")
     assert inside([1.9, 2]) == pytest.approx([0, np.exp(-0.5)])
     assert np.isnan(outside.se)
@@ -123,9 +119,7 @@ def test_a_dose_of_zero_raised_to_an_unknown_power():
     hill, half = bk.positive("hill"), bk.positive("half")
     mean = bk.real("base") + bk.real("rise") * dose**hill / (half**hill + dose**hill)
     fit = bk.Model(y=bk.Normal(mean, bk.positive("sigma")).observe(y)).fit()
-    expected, _ = optimize.curve_fit(
-        lambda x, a, b, h, m: a + b * x**h / (m**h + x**h), dose, y, [1, 4, 1.5, 2]
-    )
+    expected, _ = optimize.curve_fit(lambda x, a, b, h, m: a + b * x**h / (m**h + x**h), dose, y, [1, 4, 1.5, 2])
     assert fit.estimates[["base", "rise", "hill", "half"]].to_numpy() == pytest.approx(expected, rel=1e-5)
 
 
@@ -144,15 +138,11 @@ def test_an_average_against_a_constrained_optimiser(births):
         assert -found.fun - model.fit().loglik == pytest.approx(-np.log(8), abs=1e-6)
 
 
-@given(
-    seed=SEEDS, family=st.sampled_from(["normal", "poisson", "gamma", "bernoulli"]), power=st.integers(-9, 9)
-)
+@given(seed=SEEDS, family=st.sampled_from(["normal", "poisson", "gamma", "bernoulli"]), power=st.integers(-9, 9))
 def test_row_order_units_and_priors_change_no_likelihood(seed, family, power):
     rng = np.random.default_rng(seed)
     data = pd.DataFrame({"x": rng.normal(size=60), "z": rng.normal(size=60), "y": 1})
-    truth = {"Intercept": 0.2, "x": 0.4, "z": -0.3} | {"normal": {"sigma": 2}, "gamma": {"shape": 3}}.get(
-        family, {}
-    )
+    truth = {"Intercept": 0.2, "x": 0.4, "z": -0.3} | {"normal": {"sigma": 2}, "gamma": {"shape": 3}}.get(family, {})
     model = bk.formula("y ~ x + z", data, family).simulate(truth, seed=rng)
     changed = model.data.sample(frac=1, random_state=rng).assign(x=lambda rows: (rows.x + 50) * 10.0**power)
     other = model.with_priors({"x": bk.Normal(3, 0.01)}).with_data(changed)
@@ -163,9 +153,7 @@ def test_row_order_units_and_priors_change_no_likelihood(seed, family, power):
 @pytest.mark.parametrize("family", ["normal", "poisson"])
 def test_large_data_are_reduced_without_changing_the_answer(family, monkeypatch):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(
-        {"y": rng.poisson(2, 20_000), "a": rng.integers(0, 4, 20_000), "b": rng.integers(0, 2, 20_000)}
-    )
+    data = pd.DataFrame({"y": rng.poisson(2, 20_000), "a": rng.integers(0, 4, 20_000), "b": rng.integers(0, 2, 20_000)})
     if family == "normal":
         data["y"] += rng.normal(size=20_000)
     reduced = bk.formula("y ~ C(a) * b", data, family).fit()
@@ -180,9 +168,7 @@ def test_conditional_tables_of_any_size_against_scipy(seed, size):
     rng = np.random.default_rng(seed)
     n = rng.integers(2, size, 2)
     y = np.clip(rng.binomial(n, rng.random() ** 3), 1, n - 1)
-    curve = bk.formula("y ~ x", {"y": y, "n": n, "x": [1, 0]}, "binomial", trials="n").likelihood(
-        "x", "conditional"
-    )
+    curve = bk.formula("y ~ x", {"y": y, "n": n, "x": [1, 0]}, "binomial", trials="n").likelihood("x", "conditional")
     support = np.arange(max(0, y.sum() - n[1]), min(n[0], y.sum()) + 1)
     central = stats.binom.logpmf(support, n[0], 0.5) + stats.binom.logpmf(y.sum() - support, n[1], 0.5)
 

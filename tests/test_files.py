@@ -39,9 +39,7 @@ def estimates(folder, content):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variants_agree(variant, tmp_path):
-    pd.testing.assert_series_equal(
-        estimates(tmp_path, VARIANTS[variant].encode()), estimates(tmp_path, CLEAN.encode())
-    )
+    pd.testing.assert_series_equal(estimates(tmp_path, VARIANTS[variant].encode()), estimates(tmp_path, CLEAN.encode()))
 
 
 @pytest.mark.parametrize("cause", REFUSED)

@@ -197,9 +197,7 @@ def test_an_offset_holds_everywhere():
     assert drops == pytest.approx(-np.log(8))
     assert fit.predict({"t": [np.log(1000)]}).tolist() == pytest.approx([22 / 0.75])
     assert model.likelihood(model.average()).estimate == pytest.approx(22 / 3)
-    assert model.simulate({"Intercept": 10}, seed=1).data.y.to_numpy() == pytest.approx(
-        years * np.e**10, rel=0.01
-    )
+    assert model.simulate({"Intercept": 10}, seed=1).data.y.to_numpy() == pytest.approx(years * np.e**10, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -51,9 +51,7 @@ def our_loglik(model, values):
 
 def with_any_priors(model):
     lacking = [parameter for parameter in model._declaration.reported if parameter.prior is None]
-    return model.with_priors(
-        {p.name: bk.Normal(0, 9) if p.range.is_real else bk.HalfNormal(9) for p in lacking}
-    )
+    return model.with_priors({p.name: bk.Normal(0, 9) if p.range.is_real else bk.HalfNormal(9) for p in lacking})
 
 
 def with_free_arguments(family, weights=None):
@@ -87,9 +85,7 @@ def test_every_distribution_draws_as_pymc_does(family):
 )
 def test_every_family_and_link(family, link):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(
-        {"x": rng.random(60), "g": rng.choice(list("abc"), 60), "n": 7, "o": rng.random(60) / 9}
-    )
+    data = pd.DataFrame({"x": rng.random(60), "g": rng.choice(list("abc"), 60), "n": 7, "o": rng.random(60) / 9})
     data["y"] = 0.5 if family in ("gamma", "beta") else np.arange(60) % 2
     trials = "n" if family == "binomial" else None
     model = bk.formula("y ~ x + g", data, family, link=link, trials=trials, offset="o")
@@ -152,9 +148,7 @@ def test_variables_and_coordinates_are_named(births):
 
 def test_default_priors_do_not_overflow_and_a_stated_intercept_is_not_centred():
     rng = np.random.default_rng(1)
-    data = pd.DataFrame(
-        {"y": rng.poisson(0.03, 500), "age": rng.normal(65, 4, 500), "rare": rng.random(500) < 0.02}
-    )
+    data = pd.DataFrame({"y": rng.poisson(0.03, 500), "age": rng.normal(65, 4, 500), "rare": rng.random(500) < 0.02})
     model = bk.formula("y ~ age + rare", data, family="poisson")
     counts = pm.draw(model.to_pymc()["y"], draws=500, random_seed=1, mode="FAST_COMPILE")
     assert counts.max() < 1e9

@@ -28,9 +28,7 @@ def test_agrees_with_every_conjugate_form():
     model = bk.Model(
         data,
         cured=bk.Binomial(12, p).observe("y"),
-        events=bk.Poisson(2.5 * bk.positive("rate", prior=bk.Gamma(2, 1))).observe(
-            [4, 0, 7], weights=[2, 0, 1]
-        ),
+        events=bk.Poisson(2.5 * bk.positive("rate", prior=bk.Gamma(2, 1))).observe([4, 0, 7], weights=[2, 0, 1]),
         waits=bk.Exponential(bk.positive("hazard", prior=bk.Exponential(1))).observe([3.1, 0.2]),
         heights=bk.Normal(design @ beta, 2).observe(rng.normal(design[:, 1], 2)),
         odds=bk.odds(p),
@@ -39,12 +37,8 @@ def test_agrees_with_every_conjugate_form():
     for name in ("p", "rate", "hazard"):
         assert_mean(tree, name, exact[name].mean())
     assert_mean(tree, "beta", exact["beta"].mean)
-    assert tree["posterior"]["beta"].std(["chain", "draw"])[1] == pytest.approx(
-        exact["beta[1]"].std(), rel=0.06
-    )
-    np.testing.assert_allclose(
-        tree["posterior"]["odds"], tree["posterior"]["p"] / (1 - tree["posterior"]["p"]).values
-    )
+    assert tree["posterior"]["beta"].std(["chain", "draw"])[1] == pytest.approx(exact["beta[1]"].std(), rel=0.06)
+    np.testing.assert_allclose(tree["posterior"]["odds"], tree["posterior"]["p"] / (1 - tree["posterior"]["p"]).values)
     rate = tree["posterior"]["rate"].to_numpy()[..., None]
     np.testing.assert_allclose(tree["log_likelihood"]["events"], stats.poisson.logpmf([4, 4, 7], 2.5 * rate))
 
@@ -77,9 +71,7 @@ def test_strata_sample_their_conditional_likelihood(family):
     trials = data.n.to_numpy() if family == "binomial" else None
     model = bk.formula("y ~ x + strata(s)", data, family, trials=None if trials is None else "n")
     tree = model.with_priors({"x": bk.Normal(0, 2)}).sample(seed=1)
-    loglik = oracles.enumerated_conditional(
-        data[["x"]].to_numpy(), data.y.to_numpy(), trials, data.s.to_numpy()
-    )
+    loglik = oracles.enumerated_conditional(data[["x"]].to_numpy(), data.y.to_numpy(), trials, data.s.to_numpy())
     assert list(tree["posterior"]) == ["x"]
     assert_mean(tree, "x", grid_mean(np.linspace(-3, 5, 400), lambda b: loglik(np.array([b])) - b**2 / 8))
     first = tree["posterior"]["x"][0, :1].to_numpy()

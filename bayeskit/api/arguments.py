@@ -24,7 +24,7 @@ def generator(seed: Any) -> np.random.Generator:
     is_count = isinstance(seed, Integral) and int(seed) >= 0
     if not (seed is None or is_count or isinstance(seed, np.random.Generator | np.random.SeedSequence)):
         raise ModelError(f"seed must be a whole number of at least 0, or a NumPy generator, not {seed!r}.")
-    return np.random.default_rng(seed)  # type: ignore[arg-type]
+    return np.random.default_rng(seed)
 
 
 def as_list(wanted: Any) -> list[Any]:

@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -63,7 +63,7 @@ class Comparison:
             raise ModelError(f"ax= must hold {len(self._panels)} axes, one for each target, not {len(axes)}.")
         for each, picture in zip(axes, self._panels, strict=True):
             draw_panel(each, picture)
-        return axes[0].figure
+        return cast("Figure", axes[0].figure)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a self-contained report (`.html`), or the table alone (`.csv`, `.json`)."""
@@ -73,9 +73,7 @@ class Comparison:
 
             origin = self._declaration.origin
             title = origin.heading if origin else f"Model of {', '.join(self._declaration.observations)}"
-            content = render(
-                title, describe(self._declaration), self._rows, self._panels, self.posterior, self._seed
-            )
+            content = render(title, describe(self._declaration), self._rows, self._panels, self.posterior, self._seed)
         else:
             content = self.to_text(path.suffix.lower()[1:])
         try:
@@ -100,7 +98,5 @@ def writable(path: str | os.PathLike[str]) -> Path:
     if path.suffix.lower() not in SUFFIXES:
         raise ModelError(f"Cannot save {path.name!r}: the name must end in {', '.join(SUFFIXES)}.")
     if not path.parent.is_dir():
-        raise ModelError(
-            f"Cannot save {path.name!r}: there is no folder {str(path.parent)!r}. Create it first."
-        )
+        raise ModelError(f"Cannot save {path.name!r}: there is no folder {str(path.parent)!r}. Create it first.")
     return path

@@ -86,12 +86,11 @@ class Conjugate(Mapping[str, Frozen]):
     def __repr__(self) -> str:
         forms = ", ".join(update.name for update in self._updates)
         lines = [f"Exact posterior ({forms}); log evidence {self.log_evidence:.6g}"]
-        for name in [
-            name for parameter in self._layout.parameters.values() for name in parameter.element_names
-        ][:30]:
+        for name in [name for parameter in self._layout.parameters.values() for name in parameter.element_names][:30]:
             exact = self[name]
             lower, upper = exact.interval(0.95)
             lines.append(
-                f"  {name}: {exact.dist.name}, mean {exact.mean():.4g}, SD {exact.std():.4g}, 95% ({lower:.4g}, {upper:.4g})"
+                f"  {name}: {exact.dist.name}, mean {exact.mean():.4g}, SD {exact.std():.4g}, "
+                f"95% ({lower:.4g}, {upper:.4g})"
             )
         return "\n".join(lines)

@@ -64,9 +64,7 @@ class Curve:
     def method(self) -> str:
         """How the curve is computed, in words."""
         likelihood = self._profile.whole
-        text = likelihood.method + (
-            "." if self._nothing_maximised else ", maximised over the other parameters."
-        )
+        text = likelihood.method + ("." if self._nothing_maximised else ", maximised over the other parameters.")
         return " ".join(filter(None, [text[0].upper() + text[1:], self._problem.separation_note(likelihood)]))
 
     def log(self, values: Any) -> Any:
@@ -123,4 +121,5 @@ class Curve:
         return ax
 
     def __repr__(self) -> str:
-        return f"{self.kind.capitalize()} likelihood of {self.target}: estimate {self.estimate:.6g}, 1/8 interval {self.interval()}"
+        title = f"{self.kind.capitalize()} likelihood of {self.target}"
+        return f"{title}: estimate {self.estimate:.6g}, 1/8 interval {self.interval()}"

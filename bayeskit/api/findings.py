@@ -40,9 +40,7 @@ def find_all(
             found.append(_find(problem, target, names, k, level))
         except NotEstimableError as reason:
             refusals.append(reason)
-            row = Row(
-                target.name, "likelihood", kinds.choose(None, problem, None).name, k=k, note=str(reason)
-            )
+            row = Row(target.name, "likelihood", kinds.choose(None, problem, None).name, k=k, note=str(reason))
             found.append(Findings(target, [], [row]))
     if refusals and (strict or len(refusals) == len(targets)):
         raise refusals[0]
@@ -63,9 +61,7 @@ def _find(problem: Problem, target: Target, names: list[str] | None, k: float, l
                     continue
     else:
         curves = [
-            default
-            if name == default.kind
-            else Curve(problem, kinds.choose(name, problem, quantity), quantity)
+            default if name == default.kind else Curve(problem, kinds.choose(name, problem, quantity), quantity)
             for name in names
         ]
     rows = [row for curve in curves for row in likelihood_rows(curve, k, _note(problem, curve))]
@@ -74,13 +70,11 @@ def _find(problem: Problem, target: Target, names: list[str] | None, k: float, l
 
 def _note(problem: Problem, curve: Curve) -> str:
     if curve.kind == "profile" and problem.declaration.strata is not None:
-        return "One effect is fitted for each stratum, which misleads when strata are small."
-    return (problem.separation_note(curve._profile.whole) or "") if np.isnan(curve.se) else ""
+        return "Fits one effect for each stratum, which can mislead when strata are small."
+    return problem.separation_note(curve._profile.whole) if np.isnan(curve.se) else ""
 
 
-def add_posteriors(
-    found: list[Findings], declaration: Declaration, tree: "xarray.DataTree", level: float
-) -> None:
+def add_posteriors(found: list[Findings], declaration: Declaration, tree: "xarray.DataTree", level: float) -> None:
     from bayeskit.bayes.trees import draws_of, parameter_draws
 
     values = parameter_draws(declaration, tree)

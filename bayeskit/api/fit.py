@@ -9,13 +9,14 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from bayeskit.api.arguments import as_list, checked_k
-from bayeskit.declaration.resolution import columns_in, common_shape
+from bayeskit.api.curve import Curve
+from bayeskit.declaration.model import own_frame
+from bayeskit.declaration.resolution import columns_in
 from bayeskit.errors import EstimateWarning, ModelError, NotApplicableError, listing, suggestion
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.estimates import Estimates
 from bayeskit.likelihood.prediction import Prediction
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.quantities import parameter_quantity
 from bayeskit.reporting.text import Text, fit_summary
 from bayeskit.results.interval import Interval
@@ -29,58 +30,51 @@ class Fit:
     """
 
     def __init__(self, problem: Problem, kind: str | None) -> None:
-        self._problem, main = problem, kinds.choose(kind, problem, None)
-        self.kind, self._likelihood = main.name, main.joint(problem)
-        layout = problem.layout
-        kept = [position for p in problem.declaration.reported for position in layout.positions[p.name]]
-        positions = {main.name: self._likelihood.keeps or kept}
-        if kind is None and problem.declaration.strata is not None:
-            # An estimate comes from the same curve as its interval, which may not be the fit's own kind.
-            positions = {}
-            for position in kept:
-                positions.setdefault(
-                    kinds.choose(None, problem, parameter_quantity(layout, position)).name, []
-                ).append(position)
-        self._parts = {
-            name: Estimates(kinds.KINDS[name].joint(problem), layout, np.array(own))
-            for name, own in positions.items()
+        main, layout = kinds.choose(kind, problem, None), problem.layout
+        self._problem, self.kind, self._likelihood = problem, main.name, main.joint(problem)
+        names = {
+            position: name
+            for parameter in problem.declaration.reported
+            for position, name in zip(layout.positions[parameter.name], parameter.element_names, strict=True)
         }
-        names = [
-            name
-            for parameter in layout.parameters.values()
-            for name in ([None] * parameter.length if parameter.eliminated else parameter.element_names)
-        ]
-        self._names = pd.Index([names[position] for own in positions.values() for position in own])
-        self._values, self._errors, self._estimable = (
-            np.concatenate([getattr(part, field) for part in self._parts.values()])
-            for field in ("values", "errors", "estimable")
-        )
+        by_kind = {main.name: self._likelihood.keeps or list(names)}
+        if kind is None and problem.declaration.strata is not None:
+            # An estimate comes from the same curve as its interval, which may not be of the fit's own kind.
+            by_kind = {}
+            for position in names:
+                own_kind = kinds.choose(None, problem, parameter_quantity(layout, position))
+                by_kind.setdefault(own_kind.name, []).append(position)
+        self._parts = {
+            name: Estimates(kinds.KINDS[name].joint(problem), layout, np.array(own)) for name, own in by_kind.items()
+        }
+        positions = [position for own in by_kind.values() for position in own]
+        self._names = pd.Index([names[position] for position in positions])
+        self._values = np.concatenate([part.values for part in self._parts.values()])
+        self._errors = np.concatenate([part.errors for part in self._parts.values()])
+        self._estimable = np.concatenate([part.estimable for part in self._parts.values()])
         if not self._estimable.any():
-            first = parameter_quantity(layout, next(iter(positions.values()))[0])
-            Profile(*main.eliminate(problem, first)).peak  # noqa: B018  Raises, with the cause.
+            Curve(problem, main, parameter_quantity(layout, positions[0]))  # Raises, with the cause.
         self.notes = self._notes()
         if not np.isfinite(self._values).all():
             warnings.warn(" ".join(self.notes), EstimateWarning, stacklevel=3)
 
     def _notes(self) -> list[str]:
-        notes = [self._problem.separation_note(self._likelihood)]
-        at_edge = self._names[np.isnan(self._errors) & ~np.isnan(self._values)]
-        if len(at_edge):
-            notes.append(
-                f"No standard error for {listing(at_edge)}: the maximum is at infinity or on a boundary. Use the likelihood intervals."
-            )
-        if self.aliased:
-            notes.append(
-                f"Not estimable: {listing(self.aliased)} (aliased with other terms, or without variation in the rows that count)."
-            )
-        undetermined = self._names[self._estimable & np.isnan(self._values)]
-        if len(undetermined):
-            notes.append(f"Many values of {listing(undetermined)} are equally likely.")
-        notes += [
-            f"The estimate of {listing(map(self._problem.layout.name_at, part.positions))} is from the {name} likelihood."
-            for name, part in self._parts.items()
-            if name != self.kind
+        is_missing = np.isnan(self._values)
+        findings = [
+            (
+                "No standard error, since the maximum is at infinity or on a boundary",
+                np.isnan(self._errors) & ~is_missing,
+            ),
+            ("Not estimable, being aliased or without variation in the rows that count", ~self._estimable),
+            ("No estimate, since many values are equally likely", self._estimable & is_missing),
         ]
+        notes = [self._problem.separation_note(self._likelihood)]
+        notes += [f"{finding}: {listing(self._names[chosen])}." for finding, chosen in findings if chosen.any()]
+        for kind, part in self._parts.items():
+            if kind != self.kind:
+                notes.append(
+                    f"From the {kind} likelihood: {listing(map(self._problem.layout.name_at, part.positions))}."
+                )
         return [note for note in notes if note]
 
     @property
@@ -94,9 +88,7 @@ class Fit:
 
     @property
     def cov(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            block_diag(*(part.covariance() for part in self._parts.values())), self._names, self._names
-        )
+        return pd.DataFrame(block_diag(*(part.covariance() for part in self._parts.values())), self._names, self._names)
 
     @property
     def aliased(self) -> list[str]:
@@ -133,9 +125,7 @@ class Fit:
             start += len(part.positions)
         return _interval_table(self._names[chosen], found)
 
-    def predict(
-        self, new: frames.Data = None, *, k: float | None = None, observation: str | None = None
-    ) -> Any:
+    def predict(self, new: frames.Data = None, *, k: float | None = None, observation: str | None = None) -> Any:
         """The mean response (a probability for `binomial`) on new rows, or on the model's own.
 
         Gives a Series; with `k`, a frame that also has each mean's 1/k likelihood interval.
@@ -148,20 +138,15 @@ class Fit:
             )
         name = declaration.only_observation(observation, "predict")
         mean = declaration.observations[name].distribution.mean_response()
-        data = declaration.data if new is None else frames.as_frame(new)
-        if frames.is_path(new):
-            data = frames.match_case(data, columns_in(mean))
+        data, rows = declaration.data, declaration.observed[name].rows
+        index = data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
+        if new is not None:
+            data = own_frame(new, [mean])
+            index, rows = data.index, len(data)
         resolver = declaration.resolver(data)
         resolved = resolver(mean, rows=True)
-        (rows,) = common_shape(
-            [resolver.shape(resolved), (declaration.observed[name].rows if new is None else len(data),)],
-            repr(name),
-        )
-        if new is not None and (rows != len(data) or (resolver.shape(resolved) and not columns_in(mean))):
-            raise ModelError(
-                f"The mean of {name!r} is built from arrays, which new data cannot replace. Declare it with bk.col(name)."
-            )
-        index = data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
+        if new is not None and resolver.shape(resolved) and not columns_in(mean):
+            raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
         if not rows:
             return pd.Series([], index, float, name) if k is None else _interval_table(index, [])
         prediction = Prediction(self._problem, self._likelihood, resolved, rows)
@@ -197,6 +182,4 @@ def _interval_table(labels: pd.Index, found: list[tuple[float, Interval | None]]
         )
         rows += [(estimate, *piece) for piece in pieces]
         positions += [position] * len(pieces)
-    return pd.DataFrame(
-        rows, labels[positions], ["estimate", "lower", "upper", "lower_status", "upper_status"]
-    )
+    return pd.DataFrame(rows, labels[positions], ["estimate", "lower", "upper", "lower_status", "upper_status"])

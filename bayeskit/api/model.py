@@ -52,9 +52,7 @@ class Model:
         return model
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
-        raise AttributeError(
-            "A model is immutable. Make another with derive(), with_priors() or with_data()."
-        )
+        raise AttributeError("A model is immutable. Make another with derive(), with_priors() or with_data().")
 
     def __getstate__(self) -> dict[str, Declaration]:
         return {"_declaration": self._declaration}
@@ -126,9 +124,7 @@ class Model:
         try:
             return Curve(self._problem, chosen, quantity)
         except NotApplicableError as reason:
-            raise NotApplicableError(
-                f"There is no {chosen.name} likelihood of {quantity.name!r}. {reason}"
-            ) from None
+            raise NotApplicableError(f"There is no {chosen.name} likelihood of {quantity.name!r}. {reason}") from None
 
     def kinds(self, target: Any = None) -> Kinds:
         """Which kinds of likelihood apply to a target (or, without one, to `fit`), and why the others do not."""
@@ -195,11 +191,7 @@ class Model:
         k, level, declaration = checked_k(k), checked_level(level), self._declaration
         for name in sampling.keys() - {"draws", "chains", "tune", "target_accept", "log_likelihood"}:
             raise ModelError(f"compare() has no option {name!r}.")
-        wanted = (
-            [*(p.name for p in declaration.reported), *declaration.derived]
-            if target is None
-            else as_list(target)
-        )
+        wanted = [*(p.name for p in declaration.reported), *declaration.derived] if target is None else as_list(target)
         count = sum(parameter.length for parameter in declaration.reported) if target is None else len(wanted)
         if not 1 <= count <= MOST_TARGETS:
             raise ModelError(

@@ -47,9 +47,7 @@ def likelihood_rows(curve: "Curve", k: float, note: str = "") -> list[Row]:
 def panel(curves: list["Curve"], rows: list[Row], draws: Array | None) -> Panel:
     scale = curves[0]._profile.quantity.scale
     marks = np.array([[row.estimate, row.lower, row.upper] for row in rows]).ravel()
-    marks = np.concatenate(
-        [marks, *([curve.estimate, *np.ravel(curve.interval().pieces)] for curve in curves)]
-    )
+    marks = np.concatenate([marks, *([curve.estimate, *np.ravel(curve.interval().pieces)] for curve in curves)])
     if draws is not None:
         marks = np.append(marks, np.nanquantile(draws, [0.01, 0.99]))
     marks = marks[np.isfinite(marks)]
@@ -60,19 +58,15 @@ def panel(curves: list["Curve"], rows: list[Row], draws: Array | None) -> Panel:
     )
     forward, backward = (np.log, np.exp) if is_logarithmic else (np.asarray, np.asarray)
     low, high = backward(
-        _window(
-            forward(marks), forward(np.clip(faint, inner.min() / 1e9 if is_logarithmic else -np.inf, np.inf))
-        )
+        _window(forward(marks), forward(np.clip(faint, inner.min() / 1e9 if is_logarithmic else -np.inf, np.inf)))
     )
     low, high = max(low, scale.lower), min(high, scale.upper)
     grid = backward(np.linspace(forward(low), forward(high), POINTS))
     # Points are added across each interval, so that a narrow peak in a wide picture is still smooth.
-    across = [np.linspace(*np.clip(piece, low, high), POINTS // 4) for piece in curves[0].interval().pieces]
+    across = [np.linspace(max(start, low), min(end, high), POINTS // 4) for start, end in curves[0].interval().pieces]
     estimates = [curve.estimate for curve in curves if low <= curve.estimate <= high]
     values = np.unique(np.clip(np.concatenate([grid, *across, estimates]), low, high))
-    return Panel(
-        curves[0].target, values, {curve.kind: curve(values) for curve in curves}, draws, rows, is_logarithmic
-    )
+    return Panel(curves[0].target, values, {curve.kind: curve(values) for curve in curves}, draws, rows, is_logarithmic)
 
 
 def _window(marks: Array, faint: Array) -> Array:

@@ -23,9 +23,7 @@ class CompiledPosterior:
         self._variables: list[Variable] = []
         for variable in variables(declaration):
             is_split = model[variable.name] in model.deterministics
-            self._variables += (
-                [Variable(safe(m.name), [m], None) for m in variable.members] if is_split else [variable]
-            )
+            self._variables += [Variable(safe(m.name), [m], None) for m in variable.members] if is_split else [variable]
         values = [model.rvs_to_values[model[variable.name]] for variable in self._variables]
         shapes = [() if variable.labels is None else (len(variable.labels),) for variable in self._variables]
         self._ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
@@ -54,13 +52,11 @@ class CompiledPosterior:
 
     def flatten(self, values: Mapping[str, Array]) -> Array:
         """One point for each row of the values."""
-        parts = [
-            self._transformed(variable, "forward", variable.join(values)) for variable in self._variables
-        ]
+        parts = [self._transformed(variable, "forward", variable.join(values)) for variable in self._variables]
         return np.column_stack(parts)
 
     def natural(self, points: Array) -> dict[str, Array]:
-        values = {}
+        values: dict[str, Array] = {}
         for variable, part in zip(self._variables, np.split(points, self._ends[:-1], axis=-1), strict=True):
             values |= variable.split(
                 self._transformed(variable, "backward", part[..., 0] if variable.labels is None else part)

@@ -23,9 +23,7 @@ def check(tree: xr.DataTree, declaration: Declaration) -> None:
             problems.append("R-hat needs at least two chains")
         else:
             name, r_hat = _worst(az.rhat(draws), sign=1)
-            problems += [f"R-hat is {r_hat:.3f} for {name!r}, so the chains disagree"] * (
-                r_hat > LARGEST_R_HAT
-            )
+            problems += [f"R-hat is {r_hat:.3f} for {name!r}, so the chains disagree"] * (r_hat > LARGEST_R_HAT)
         name, size = min(
             (_worst(az.ess(draws, method=method), sign=-1) for method in ("bulk", "tail")),
             key=lambda worst: worst[1],

@@ -77,11 +77,7 @@ class _Graph:
 
     def _arguments(self, distribution: Distribution) -> dict[str, Tensor]:
         tensors = {name: self.tensor(part) for name, part in distribution.arguments.items()}
-        whole = {
-            name: tensors[name].astype("int64")
-            for name, domain in distribution.domains.items()
-            if domain.whole
-        }
+        whole = {name: tensors[name].astype("int64") for name, domain in distribution.domains.items() if domain.whole}
         return distribution.pymc_arguments(tensors | whole)
 
     def add_prior(self, variable: Variable) -> None:
@@ -98,9 +94,7 @@ class _Graph:
             scalars = [getattr(pm, prior.title())(safe(member.name), **each) for member, prior, each in parts]
             tensor = pm.Deterministic(variable.name, pt.stack(scalars), dims=dims)
         is_term = variable.labels is not None and not variable.members[0].is_vector
-        self.parameters |= {
-            member.name: tensor[i] if is_term else tensor for i, member in enumerate(variable.members)
-        }
+        self.parameters |= {member.name: tensor[i] if is_term else tensor for i, member in enumerate(variable.members)}
 
     def add_observation(self, observed: Observed) -> None:
         name, distribution = safe(observed.name), observed.distribution
@@ -114,19 +108,15 @@ class _Graph:
             family(name, **arguments, observed=y, dims=dims)
             return
 
-        def row(*values: Tensor, size: Tensor = None) -> Tensor:
-            return family.dist(**dict(zip(arguments, values, strict=False)), size=size)
+        def unweighted(*values_then_size: Tensor) -> Tensor:
+            *values, size = values_then_size
+            return family.dist(**dict(zip(arguments, values, strict=True)), size=size)
 
-        pm.CustomDist(
-            name,
-            *arguments.values(),
-            dist=lambda *values: row(*values[:-1], size=values[-1]),
-            logp=lambda value, *values: pt.switch(
-                weights > 0, weights * pm.logp(row(*values), value), 0.0
-            ).reshape(value.shape),
-            observed=y,
-            dims=dims,
-        )
+        def logp(outcomes: Tensor, *values: Tensor) -> Tensor:
+            weighted = weights * pm.logp(unweighted(*values, None), outcomes)
+            return pt.switch(weights > 0, weighted, 0.0).reshape(outcomes.shape)
+
+        pm.CustomDist(name, *arguments.values(), dist=unweighted, logp=logp, observed=y, dims=dims)
 
     def _stable_logit(self, distribution: Distribution) -> Tensor | None:
         """The log odds under a link whose probability rounds to one well within the data's range."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -34,15 +35,11 @@ def find_mode(density: LogDensity, start: Array) -> Mode:
     """Climb from a point of finite density. The answer only steers the sampler, so it need not be exact."""
     if len(start) > LONGEST:
         return Mode(start, None, density(start)[0])
-    mode = Mode(
-        start, np.diag([_unit(density, start, axis) for axis in np.eye(len(start))]), density(start)[0]
-    )
+    mode = Mode(start, np.diag([_unit(density, start, axis) for axis in np.eye(len(start))]), density(start)[0])
     origin = np.zeros(len(start))
     # Differences are accurate only in coordinates that are already roughly white, so whitening is repeated.
     for _ in range(12):
-        ascent = maximise(
-            lambda w, mode=mode: _differenced(density, mode, w), origin, origin > 0, tolerance=1e-2, steps=4
-        )  # type: ignore[misc]
+        ascent = maximise(partial(_differenced, density, mode), origin, origin > 0, tolerance=1e-2, steps=4)
         if ascent is None:
             break
         root = ascent.frame.solver.root

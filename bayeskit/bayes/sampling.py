@@ -40,18 +40,14 @@ def sample(
         # Chains share out the modes, so that R-hat can see if they fail to move between them.
         starts = [_scattered(density, mode, rng) for mode in itertools.islice(itertools.cycle(modes), chains)]
     main = modes[0]
-    trace = _run_nuts(
-        density, main, [main.to_whitened(start) for start in starts], draws, tune, target_accept, rng
-    )
+    trace = _run_nuts(density, main, [main.to_whitened(start) for start in starts], draws, tune, target_accept, rng)
     values = density.natural(main.to_point(trace["posterior"]["point"].to_numpy()))
     tree = build_tree(declaration, values, trace["sample_stats"].to_dataset(), log_likelihood)
     check(tree, declaration)
     return tree
 
 
-def _check_settings(
-    declaration: Declaration, draws: int, chains: int, tune: int, target_accept: float
-) -> None:
+def _check_settings(declaration: Declaration, draws: int, chains: int, tune: int, target_accept: float) -> None:
     for name, count, least in (("draws", draws, 10), ("chains", chains, 1), ("tune", tune, 10)):
         if not isinstance(count, Integral) or count < least:
             raise ModelError(f"{name}= must be a whole number of at least {least}, not {count!r}.")
@@ -71,9 +67,7 @@ def _is_possible(density: CompiledPosterior, point: Array) -> bool:
 
 def _modes(declaration: Declaration, density: CompiledPosterior, rng: np.random.Generator) -> list[Mode]:
     candidates, expect_one = candidate_starts(declaration, rng)
-    points = density.flatten(
-        {name: np.array([values[name] for values in candidates]) for name in candidates[0]}
-    )
+    points = density.flatten({name: np.array([values[name] for values in candidates]) for name in candidates[0]})
     possible = [point for point in points if _is_possible(density, point)]
     if not possible:
         raise ConvergenceError(

@@ -25,16 +25,12 @@ def candidate_starts(declaration: Declaration, rng: np.random.Generator) -> tupl
         objective = problem.full.objective
         with np.errstate(all="ignore"):
             points = (
-                objective.starts()[:1]
-                if objective.unimodal
-                else [s.anchor.point for s in problem.full.summits[:8]]
+                objective.starts()[:1] if objective.unimodal else [s.anchor.point for s in problem.full.summits[:8]]
             )
     except BayeskitError:
         # A proper prior gives a posterior even where the likelihood has no maximum to start from.
         return from_prior, False
-    found = [
-        _within_priors(declaration, problem.layout.natural(objective.free(point)), median) for point in points
-    ]
+    found = [_within_priors(declaration, problem.layout.natural(objective.free(point)), median) for point in points]
     return found + from_prior, objective.unimodal
 
 

@@ -33,9 +33,7 @@ class StrataOp(Op):
     def make_node(self, *inputs: Tensor) -> Apply:
         lengths = [int(self.codes.max()) + 1] * (len(inputs) + 1)
         lengths[1] = len(self.codes)
-        return Apply(
-            self, [pt.as_tensor(each) for each in inputs], [pt.vector(shape=(length,)) for length in lengths]
-        )
+        return Apply(self, [pt.as_tensor(each) for each in inputs], [pt.vector(shape=(length,)) for length in lengths])
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Any]]) -> None:
         for storage, values in zip(outputs, self.law(*inputs), strict=True):

@@ -1,6 +1,7 @@
 """Posterior draws as the DataTree that ArviZ reads, and back."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -27,6 +28,8 @@ PYMC_NAMES = {
 }
 
 type Values = Mapping[str, Array]
+type Outcomes = tuple[str, dict[str, Any], Array, Array | None]
+"""An observation's name, its coordinate, its values, and their log-likelihood in each draw if wanted."""
 
 
 def build_tree(
@@ -41,9 +44,7 @@ def build_tree(
     for name, expression in declaration.derived.items():
         resolved = resolver(expression, rows=False)
         draws = draws_of(resolved, values)
-        labels = (
-            {f"{safe(name)}_dim": plain_labels(resolver.labels(resolved))} if resolver.shape(resolved) else {}
-        )
+        labels = {f"{safe(name)}_dim": plain_labels(resolver.labels(resolved))} if resolver.shape(resolved) else {}
         posterior[safe(name)] = _labelled(draws if labels else draws[..., 0], labels)
     kept = [
         name
@@ -52,11 +53,16 @@ def build_tree(
     ]
     groups = {
         "posterior": posterior,
-        "sample_stats": statistics[kept].rename(
-            {name: PYMC_NAMES[name] for name in kept if name in PYMC_NAMES}
-        ),
+        "sample_stats": statistics[kept].rename({name: PYMC_NAMES[name] for name in kept if name in PYMC_NAMES}),
     }
-    groups["observed_data"], pointwise = _observations(declaration, values, log_likelihood)
+    if log_likelihood is None:
+        log_likelihood = statistics["energy"].size * _pointwise_size(declaration) <= MOST_POINTWISE_VALUES
+    groups["observed_data"], pointwise = xr.Dataset(), xr.Dataset()
+    outcomes = _by_row if declaration.strata is None else _by_stratum
+    for name, coordinate, y, densities in outcomes(declaration, values, log_likelihood):
+        groups["observed_data"][name] = xr.DataArray(y, coordinate, list(coordinate))
+        if densities is not None:
+            pointwise[name] = _labelled(densities, coordinate)
     if pointwise:
         groups["log_likelihood"] = pointwise.assign_coords(posterior[list(CHAIN_AND_DRAW)].coords)
     return xr.DataTree.from_dict(groups)
@@ -88,47 +94,36 @@ def _joined(batches: list[Array], values: Values) -> Array:
     return np.concatenate(batches).reshape(*next(iter(values.values())).shape[:2], -1)
 
 
-def _labelled(draws: Array, labels: dict[str, list]) -> xr.DataArray:
+def _labelled(draws: Array, labels: dict[str, Any]) -> xr.DataArray:
     return xr.DataArray(draws, dims=[*CHAIN_AND_DRAW, *labels], coords=labels)
 
 
-def _observations(
-    declaration: Declaration, values: Values, wanted: bool | None
-) -> tuple[xr.Dataset, xr.Dataset]:
-    """The observed data, and their log-likelihood in each draw: by stratum, or else by row."""
-    observed_data, pointwise = xr.Dataset(), xr.Dataset()
-    count = int(np.prod(next(iter(values.values())).shape[:2]))
-    strata = declaration.strata
-    if wanted is None:
-        rows = sum(max(each.rows, each.count) for each in declaration.observed.values())
-        rows = rows if strata is None else strata.length
-        wanted = count * rows <= MOST_POINTWISE_VALUES
-    if strata is not None:
-        parts = stratified(declaration)
-        name, labels = safe(parts.observed.name), {"stratum": plain_labels(strata.labels)}
-        observed_data[name] = xr.DataArray(parts.totals, dims="stratum", coords=labels)
-        if wanted:
-            densities = stratum_densities(parts)
-            pointwise[name] = _labelled(
-                _joined([densities(batch) for batch in _batches(values, parts.observed.rows)], values), labels
-            )
-        return observed_data, pointwise
+def _pointwise_size(declaration: Declaration) -> float:
+    if declaration.strata is not None:
+        return declaration.strata.length
+    return sum(max(observed.rows, observed.count) for observed in declaration.observed.values())
+
+
+def _by_stratum(declaration: Declaration, values: Values, pointwise: bool) -> Iterator[Outcomes]:
+    assert declaration.strata is not None
+    parts, draws = stratified(declaration), None
+    if pointwise:
+        draws = _joined(list(map(stratum_densities(parts), _batches(values, parts.observed.rows))), values)
+    yield safe(parts.observed.name), {"stratum": plain_labels(declaration.strata.labels)}, parts.totals, draws
+
+
+def _by_row(declaration: Declaration, values: Values, pointwise: bool) -> Iterator[Outcomes]:
     layout = Layout(declaration.parameters.values())
     for term in lower_terms(declaration, layout)[0]:
-        # Leaving one out means one of the rows that a frequency stands for.
-        is_whole = wanted and not (term.weights % 1).any()
-        rows = (
-            np.repeat(np.arange(len(term.y)), term.weights.astype(int))
-            if is_whole
-            else np.arange(len(term.y))
-        )
-        name, labels = safe(term.name), {f"{safe(term.name)}_row": np.arange(len(rows))}
-        observed_data[name] = xr.DataArray(term.y[rows], dims=list(labels), coords=labels)
-        if wanted:
+        rows, draws = np.arange(len(term.y)), None
+        if pointwise:
             density = RowSum(term.log_density(), term.weights)
             with np.errstate(all="ignore"):
-                draws = _joined(
-                    [density.per_row(layout.free(batch)) for batch in _batches(values, len(term.y))], values
-                )
-            pointwise[name] = _labelled(draws[..., rows] if is_whole else draws * term.weights, labels)
-    return observed_data, pointwise
+                draws = _joined([density.per_row(layout.free(batch)) for batch in _batches(values, len(rows))], values)
+            if (term.weights % 1).any():
+                draws *= term.weights
+            elif (term.weights != 1).any():
+                # Leaving one out means one of the rows that a frequency stands for.
+                rows = np.repeat(rows, term.weights.astype(int))
+                draws = draws[..., rows]
+        yield safe(term.name), {f"{safe(term.name)}_row": np.arange(len(rows))}, term.y[rows], draws

@@ -110,10 +110,7 @@ class Expression:
         return notation(self)
 
 
-node = dataclass(frozen=True, eq=False, repr=False)
-
-
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Constant(Expression):
     """Numbers that the expression owns. `index` names their rows in messages."""
 
@@ -122,41 +119,41 @@ class Constant(Expression):
     index: pd.Index | None = None
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Column(Expression):
     name: str
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Apply(Expression):
     operation: str
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Pick(Expression):
     """Elements of a vector, as the user named them."""
 
     key: Any
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Take(Expression):
     """Elements of a vector, by position."""
 
     positions: Array
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Stack(Expression):
     """A vector of scalar parameters."""
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Dot(Expression):
     """A constant vector or matrix times a vector."""
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Reduce(Expression):
     """The `sum` or `mean` of a vector."""
 
@@ -164,7 +161,7 @@ class Reduce(Expression):
     weights: Array | None = None
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Average(Expression):
     """An observation's mean response over the rows, with some columns set to given values."""
 
@@ -172,7 +169,7 @@ class Average(Expression):
     settings: tuple[tuple[str, Any], ...]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class DataDependent(Expression):
     """Something, such as a formula's design, that knows how to build itself from a frame."""
 
@@ -197,12 +194,12 @@ def as_expression(value: Operand) -> Expression:
     try:
         source = value.astype(float) if index is not None else value
         array = np.array(
-            np.ma.filled(source.astype(float), np.nan) if np.ma.is_masked(source) else source, float
+            np.ma.filled(source.astype(float), np.nan) if np.ma.is_masked(source) else source,
+            float,
+            order="F",
         )
     except (TypeError, ValueError):
-        raise ModelError(
-            f"Expected a number, an array of numbers or an expression, but got {_brief(value)}."
-        ) from None
+        raise ModelError(f"Expected a number, an array of numbers or an expression, but got {_brief(value)}.") from None
     if value is None or array.ndim > 2:
         raise ModelError(f"Expected a number, a vector or a matrix, but got {_brief(value)}.")
     if not np.isfinite(array).all():

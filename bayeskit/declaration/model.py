@@ -52,7 +52,8 @@ class Declaration:
     @cached_property
     def derived_elements(self) -> dict[str, Expression]:
         """Each scalar derived quantity, and each element of the others, by name."""
-        elements, resolver = {}, self.resolver()
+        elements: dict[str, Expression] = {}
+        resolver = self.resolver()
         for name, expression in self.derived.items():
             resolved = resolver(expression, rows=False)
             if resolver.shape(resolved):
@@ -83,9 +84,7 @@ class Declaration:
             if name in self.parameters or name in self.observations:
                 raise ModelError(f"The name {name!r} is taken. Give the derived quantity another.")
             if not parameters_in(resolver(expression, rows=False)):
-                raise ModelError(
-                    f"The derived quantity {name!r} holds no parameter. Put data in the model's frame."
-                )
+                raise ModelError(f"The derived quantity {name!r} holds no parameter. Put data in the model's frame.")
             if _varies_by_row(expression):
                 raise ModelError(
                     f"The derived quantity {name!r} has a value for each row. Reduce it with bk.mean or "
@@ -111,16 +110,12 @@ class Declaration:
     def with_data(self, data: frames.Data) -> "Declaration":
         if self.origin is None:
             if not columns_in(*_expressions(self.observations)):
-                raise ModelError(
-                    "This model uses no column, so new data would change nothing. Use bk.col(name)."
-                )
+                raise ModelError("This model uses no column, so new data would change nothing. Use bk.col(name).")
             frame = own_frame(data, [*_expressions(self.observations), *self.derived.values()])
             return self.retied(frame, self.observations)
         fresh = self.origin.redeclare(data)
         stated = {p.name: p.prior for p in self.reported if p.prior and not p.prior_is_default}
-        return fresh.with_priors({n: p for n, p in stated.items() if n in fresh.parameters}).derive(
-            self.derived
-        )
+        return fresh.with_priors({n: p for n, p in stated.items() if n in fresh.parameters}).derive(self.derived)
 
     def retied(self, data: pd.DataFrame | None, observations: Mapping[str, Observation]) -> "Declaration":
         """The same parameters and priors with other data."""
@@ -135,9 +130,7 @@ def declare(
     """Tie observations to a frame that the declaration will own."""
     found = _distinct_parameters(observations) if parameters is None else parameters
     if not found:
-        raise ModelError(
-            "The model has no parameter. Declare one with bk.real, bk.positive or bk.probability."
-        )
+        raise ModelError("The model has no parameter. Declare one with bk.real, bk.positive or bk.probability.")
     for name in found.keys() & observations.keys():
         raise ModelError(f"{name!r} names both an observation and a parameter. Rename one.")
     parameters = {name: labelled(parameter, data) for name, parameter in found.items()}
@@ -153,9 +146,7 @@ def declare_named(data: frames.Data, named: Mapping[str, Any]) -> Declaration:
             raise ModelError(f"{name!r} is a distribution with no outcomes. Add .observe(values).")
         if not isinstance(value, Observation | Expression):
             hint = " Pass the data first, without a keyword." if name == "data" else ""
-            raise ModelError(
-                f"{name!r} must be an observation or an expression, not {type(value).__name__}.{hint}"
-            )
+            raise ModelError(f"{name!r} must be an observation or an expression, not {type(value).__name__}.{hint}")
     observations = {name: value for name, value in named.items() if isinstance(value, Observation)}
     derived = {name: value for name, value in named.items() if isinstance(value, Expression)}
     if not observations:
@@ -178,9 +169,7 @@ def _distinct_parameters(observations: Mapping[str, Observation]) -> dict[str, P
     for parameter in parameters_in(*_expressions(observations)):
         first = found.setdefault(parameter.name, parameter)
         if first is not parameter and _signature(first) != _signature(parameter):
-            raise ModelError(
-                f"Two different parameters are named {parameter.name!r}. Declare it once and reuse it."
-            )
+            raise ModelError(f"Two different parameters are named {parameter.name!r}. Declare it once and reuse it.")
     return found
 
 

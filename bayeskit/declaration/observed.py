@@ -30,9 +30,7 @@ class Observed:
     @property
     def outcomes(self) -> Array:
         if self.y is None:
-            raise DataError(
-                f"{self.name!r} has no outcomes yet. Pass them to .observe(values), or call simulate()."
-            )
+            raise DataError(f"{self.name!r} has no outcomes yet. Pass them to .observe(values), or call simulate().")
         return self.y
 
     @property
@@ -95,12 +93,11 @@ def _checked(expression: Expression, allowed: Range, role: str, title: str | Non
     faulty = ~(allowed.admits(values) & np.isfinite(values))
     if faulty.any():
         first, count = int(faulty.argmax()), int(faulty.sum())
-        source = (
-            f"column {expression.label!r}" if isinstance(expression, Constant) and expression.label else "it"
-        )
+        source = f"column {expression.label!r}" if isinstance(expression, Constant) and expression.label else "it"
         raise DataError(
             f"{role} must be {allowed.in_words()}{f' for a {title} distribution' if title else ''}, but {source} is "
-            f"{values[first]:g}{' (negative)' * bool(values[first] < 0)} at {place(_index(expression, len(values)), first)}"
+            f"{values[first]:g}{' (negative)' * bool(values[first] < 0)} "
+            f"at {place(_index(expression, len(values)), first)}"
             f"{f', and wrong in {count - 1:,} more' * (count > 1)}. "
             "Check for missing-value codes, or choose a distribution that allows such values."
         )
@@ -108,7 +105,5 @@ def _checked(expression: Expression, allowed: Range, role: str, title: str | Non
 
 
 def _index(expression: Expression, rows: int) -> pd.Index | None:
-    indexes = (
-        part.index for part in walk(expression) if isinstance(part, Constant) and part.index is not None
-    )
+    indexes = (part.index for part in walk(expression) if isinstance(part, Constant) and part.index is not None)
     return next((index for index in indexes if len(index) == rows), None)

@@ -81,18 +81,12 @@ def _odds(p: Any) -> Any:
 
 OPERATIONS: dict[str, Operation] = {
     "add": _arithmetic(operator.add, " + ", SUM, lambda x, y: Range(x.lower + y.lower, x.upper + y.upper)),
-    "subtract": _arithmetic(
-        operator.sub, " − ", SUM, lambda x, y: Range(x.lower - y.upper, x.upper - y.lower)
-    ),
+    "subtract": _arithmetic(operator.sub, " − ", SUM, lambda x, y: Range(x.lower - y.upper, x.upper - y.lower)),
     "multiply": _arithmetic(operator.mul, "·", PRODUCT, _product_bounds),
-    "divide": _arithmetic(
-        operator.truediv, " / ", PRODUCT, lambda x, y: _product_bounds(x, _reciprocal_bounds(y))
-    ),
+    "divide": _arithmetic(operator.truediv, " / ", PRODUCT, lambda x, y: _product_bounds(x, _reciprocal_bounds(y))),
     "power": _arithmetic(operator.pow, "^", POWER, _power_bounds),
     "negative": Operation(operator.neg, operator.neg, lambda _, x: -x, lambda x: Range(-x.upper, -x.lower)),
-    "reciprocal": Operation(
-        np.reciprocal, lambda x: 1 / x, lambda _, x: 1 / x, _reciprocal_bounds, link=np.reciprocal
-    ),
+    "reciprocal": Operation(np.reciprocal, lambda x: 1 / x, lambda _, x: 1 / x, _reciprocal_bounds, link=np.reciprocal),
     "abs": Operation(np.abs, symbolic.Magnitude, lambda pt, x: pt.abs(x), _magnitude_bounds),
     "sin": Operation(np.sin, sympy.sin, lambda pt, x: pt.sin(x), lambda _: Range(-1.0, 1.0)),
     "cos": Operation(np.cos, sympy.cos, lambda pt, x: pt.cos(x), lambda _: Range(-1.0, 1.0)),
@@ -102,9 +96,7 @@ OPERATIONS: dict[str, Operation] = {
     "log1p": _increasing(np.log1p, symbolic.Log1p, lambda pt, x: pt.log1p(x), Range(-1.0)),
     "sqrt": _increasing(np.sqrt, sympy.sqrt, lambda pt, x: pt.sqrt(x), NONNEGATIVE),
     "odds": _increasing(_odds, lambda p: p / symbolic.complement(p), lambda _, p: _odds(p), UNIT),
-    "expit": _increasing(
-        special.expit, symbolic.Expit, lambda pt, x: pt.sigmoid(x), link=scipy.special.logit
-    ),
+    "expit": _increasing(special.expit, symbolic.Expit, lambda pt, x: pt.sigmoid(x), link=scipy.special.logit),
     "logit": _increasing(
         scipy.special.logit,
         lambda p: symbolic.log(p) - symbolic.log(symbolic.complement(p)),

@@ -1,6 +1,6 @@
 """Parameters: the constructor sets the range, and the prior is kept apart from it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
@@ -10,15 +10,18 @@ import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.uniform import Uniform
-from bayeskit.declaration.expressions import Column, Constant, Expression, node
+from bayeskit.declaration.expressions import Column, Constant, Expression
 from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT, Range
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
 
 LONGEST_VECTOR = 10_000_000
+# Limits on a dense design: its columns, and its columns times its rows.
+MOST_COLUMNS = 2000
+MOST_CELLS = 400_000_000
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Parameter(Expression):
     """An unknown scalar or vector. A model knows its parameters by name.
 
@@ -78,14 +81,12 @@ def _declare(name: str, within: Range, prior: Any, start: Any, by: Any, size: An
     if by is not None and size is not None:
         raise ModelError(f"Give {name!r} either by= or size=, not both.")
     if size is not None and not (isinstance(size, Integral) and 1 <= int(size) <= LONGEST_VECTOR):
-        raise ModelError(
-            f"size= for {name!r} must be a whole number from 1 to {LONGEST_VECTOR:,}, not {size!r}."
-        )
+        raise ModelError(f"size= for {name!r} must be a whole number from 1 to {LONGEST_VECTOR:,}, not {size!r}.")
     if start is not None:
         start = np.array(start)
         if start.dtype.kind not in "iuf" or not replace(within, closed=False).admits(start).all():
             raise ModelError(f"start= for {name!r} must lie strictly inside {within}.")
-    parameter = Parameter(name, within, start=start, by=by, size=size)
+    parameter = Parameter(name, within, start=start, by=by, size=None if size is None else int(size))
     if prior is not None:
         return parameter.with_prior(prior)
     if within.is_bounded:
@@ -141,7 +142,5 @@ def bounded(
 ) -> Parameter:
     """A parameter between two numbers. If both are finite, its prior is uniform unless another is given."""
     if not (isinstance(lower, Real) and isinstance(upper, Real) and lower < upper):
-        raise ModelError(
-            f"The bounds of {name!r} must be numbers with lower < upper, not {lower!r} and {upper!r}."
-        )
+        raise ModelError(f"The bounds of {name!r} must be numbers with lower < upper, not {lower!r} and {upper!r}.")
     return _declare(name, Range(float(lower), float(upper)), prior, start, by, size)

@@ -106,19 +106,13 @@ class Resolver:
         if not rows or parameter.by is None:
             return parameter
         assert parameter.labels is not None
-        return Take(
-            frames.level_codes(grouping(self.data, parameter.by), parameter.labels), children=(parameter,)
-        )
+        return Take(frames.level_codes(grouping(self.data, parameter.by), parameter.labels), children=(parameter,))
 
     def labels(self, vector: Expression) -> pd.Index:
         """The levels that a resolved vector runs over, or else its positions."""
         length = self.shape(vector)[0]
         for parameter in parameters_in(vector):
-            if (
-                parameter.by
-                and parameter.length == length
-                and not any(isinstance(n, Take) for n in walk(vector))
-            ):
+            if parameter.by and parameter.length == length and not any(isinstance(n, Take) for n in walk(vector)):
                 return parameter.labels
         return pd.RangeIndex(length)
 
@@ -138,9 +132,7 @@ class Resolver:
             positions = labels.astype("str").get_indexer(keys.astype(str))
         if (positions < 0).any():
             unknown = keys[positions < 0][0]
-            raise ModelError(
-                f"{pick.children[0]} has no element {str(unknown)!r}. {suggestion(unknown, labels)}"
-            )
+            raise ModelError(f"{pick.children[0]} has no element {str(unknown)!r}. {suggestion(unknown, labels)}")
         return positions.reshape(np.shape(key))
 
     def _average(self, average: Average) -> Expression:
@@ -158,9 +150,7 @@ class Resolver:
             data = data.assign(**{name: value})
         weights = None if observation.weights is None else evaluate(self(observation.weights, rows=True), {})
         per_row = Resolver(data, self.parameters, self.observations)(mean, rows=True)
-        return Reduce(
-            "mean", weights if weights is not None and len(weights) > 1 else None, children=(per_row,)
-        )
+        return Reduce("mean", weights if weights is not None and len(weights) > 1 else None, children=(per_row,))
 
     def _shape(self, current: Expression, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
         match current:
@@ -174,9 +164,7 @@ class Resolver:
                 return (len(shapes),)
             case Dot():
                 if not shapes[0] or shapes[0][-1:] != shapes[1]:
-                    raise ModelError(
-                        f"In {current}, shapes {shapes[0]} and {shapes[1]} do not match. Check size=."
-                    )
+                    raise ModelError(f"In {current}, shapes {shapes[0]} and {shapes[1]} do not match. Check size=.")
                 return shapes[0][:-1]
             case Apply():
                 return common_shape(shapes, current)
@@ -189,9 +177,7 @@ def common_shape(shapes: list[tuple[int, ...]], where: object) -> tuple[int, ...
         raise ModelError(f"In {where}, a matrix appears outside a product. Use it as matrix @ vector.")
     lengths = sorted({shape[0] for shape in shapes if shape} - {1})
     if len(lengths) > 1:
-        raise DataError(
-            f"In {where}, lengths {lengths[0]:,} and {lengths[1]:,} do not match. Give one value per row."
-        )
+        raise DataError(f"In {where}, lengths {lengths[0]:,} and {lengths[1]:,} do not match. Give one value per row.")
     return (lengths[0],) if lengths else max(shapes, key=len)
 
 
@@ -210,7 +196,6 @@ def labelled(parameter: Parameter, data: pd.DataFrame | None) -> Parameter:
             argument.value.shape in ((), (parameter.length,)) and domain.admits(argument.value).all()
         ):
             raise ModelError(
-                f"{name} in the prior of {parameter.name!r} must be {domain.in_words()}, "
-                f"or {parameter.length} of them."
+                f"{name} in the prior of {parameter.name!r} must be {domain.in_words()}, or {parameter.length} of them."
             )
     return parameter

@@ -50,20 +50,14 @@ def _take_value(parameter: Parameter, remaining: dict[str, Any]) -> Array:
     else:
         missing = [name for name in parameter.element_names if name not in remaining]
         if missing:
-            raise ModelError(
-                f"A value is needed for {listing(missing)}. The values given are for {listing(remaining) or 'no other'}."
-            )
+            raise ModelError(f"A value is needed for {listing(missing)}. Give one for every parameter, by name.")
         value = [remaining.pop(name) for name in parameter.element_names]
     try:
         vector = np.broadcast_to(np.asarray(value, dtype=float), parameter.length)
     except (TypeError, ValueError):
-        raise ModelError(
-            f"{parameter.name!r} needs {parameter.length} number{'s' * (parameter.length > 1)}."
-        ) from None
+        raise ModelError(f"{parameter.name!r} needs {parameter.length} number{'s' * (parameter.length > 1)}.") from None
     if not (parameter.range.admits(vector) & np.isfinite(vector)).all():
-        raise ModelError(
-            f"The value of {parameter.name!r} must be finite and in {parameter.range}, not {value}."
-        )
+        raise ModelError(f"The value of {parameter.name!r} must be finite and in {parameter.range}, not {value}.")
     return vector
 
 
@@ -74,20 +68,14 @@ def simulate(declaration: Declaration, given: Any, rng: np.random.Generator) -> 
     for name, observed in declaration.observed.items():
         outcomes, written = _draw(declaration, observed, values, rng), observations[name]
         if isinstance(written.values, Column) and data is not None:
-            column = (
-                outcomes if written.labels is None else pd.Categorical.from_codes(outcomes, written.labels)
-            )
+            column = outcomes if written.labels is None else pd.Categorical.from_codes(outcomes, written.labels)
             data = data.assign(**{written.values.name: column})
         else:
-            observations[name] = replace(
-                written, values=as_expression(outcomes[0] if observed.is_scalar else outcomes)
-            )
+            observations[name] = replace(written, values=as_expression(outcomes[0] if observed.is_scalar else outcomes))
     return declaration.retied(data, observations)
 
 
-def _draw(
-    declaration: Declaration, observed: Observed, values: dict[str, Array], rng: np.random.Generator
-) -> Array:
+def _draw(declaration: Declaration, observed: Observed, values: dict[str, Array], rng: np.random.Generator) -> Array:
     distribution = observed.distribution
     if declaration.strata is not None:
         return draw_given_totals(declaration, values, rng)
@@ -127,9 +115,9 @@ def _one_row_each(declaration: Declaration) -> Declaration:
     def repeat(current: Expression, children: list[Expression]) -> Expression:
         if isinstance(current, Constant) and current.value.shape[:1] == (observed.rows,):
             return Constant(current.value[rows], current.label)
-        if isinstance(current, Pick) and np.shape(
-            current.key if isinstance(current.key, np.ndarray) else 0
-        ) == (observed.rows,):
+        if isinstance(current, Pick) and np.shape(current.key if isinstance(current.key, np.ndarray) else 0) == (
+            observed.rows,
+        ):
             return replace(current, key=current.key[rows])
         return with_children(current, children)
 

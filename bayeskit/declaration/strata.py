@@ -68,9 +68,7 @@ def _binomial_given_totals(
     chance, rows = np.zeros(len(trials)), strata.to_rows(pending)
     if pending.any():
         with np.errstate(all="ignore"):
-            chance[rows] = expit(
-                tilt(Strata(strata.sizes[pending]), totals[pending], trials[rows], predictor[rows])
-            )
+            chance[rows] = expit(tilt(Strata(strata.sizes[pending]), totals[pending], trials[rows], predictor[rows]))
     while pending.any():
         rows = strata.to_rows(pending)
         drawn[rows] = rng.binomial(trials[rows], chance[rows])

@@ -37,9 +37,7 @@ Mills: Any = _function("Mills", special.mills, lambda x: -Mills(x) * (x + Mills(
 LogNdtr = _function("LogNdtr", scipy.special.log_ndtr, Mills)
 CappedExp: Any = _function("CappedExp", special.capped_exp, lambda x: CappedExp(x))
 Cloglog = _function("Cloglog", special.inverse_cloglog, lambda x: sympy.exp(x - CappedExp(x)))
-Hazard: Any = _function(
-    "Hazard", special.cloglog_hazard, lambda x: Hazard(x) * (1 - CappedExp(x) - Hazard(x))
-)
+Hazard: Any = _function("Hazard", special.cloglog_hazard, lambda x: Hazard(x) * (1 - CappedExp(x) - Hazard(x)))
 LogCloglog = _function("LogCloglog", special.log_inverse_cloglog, Hazard)
 Quotient: Any = _function("Quotient", special.quotient, lambda x, y: 1 / y, lambda x, y: -Quotient(x, y**2))
 Xlogy = _function("Xlogy", scipy.special.xlogy, lambda x, y: sympy.log(y), Quotient)

@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from bayeskit.declaration.model import Declaration
 from bayeskit.errors import ModelError, listing, suggestion
 
 LONGEST_TEXT = 2000
-ARITHMETIC = {
+ARITHMETIC: dict[type, Callable[..., Expression]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -41,9 +42,7 @@ def named(declaration: Declaration, name: str) -> Expression | None:
             return parameter
         if name.startswith(f"{parameter.name}[") and name in parameter.element_names:
             return parameter[name[len(parameter.name) + 1 : -1]]
-    return (
-        declaration.derived[name] if name in declaration.derived else declaration.derived_elements.get(name)
-    )
+    return declaration.derived[name] if name in declaration.derived else declaration.derived_elements.get(name)
 
 
 def all_names(declaration: Declaration) -> list[str]:
@@ -74,18 +73,13 @@ def targets(declaration: Declaration, wanted: Any) -> list[Target]:
         raise ModelError(f"The target {name!r} holds no parameter.")
     if not resolver.shape(resolved):
         return [Target(name, resolved)]
-    return [
-        Target(f"{name}[{label}]", resolver(written[label], rows=False))
-        for label in resolver.labels(resolved)
-    ]
+    return [Target(f"{name}[{label}]", resolver(written[label], rows=False)) for label in resolver.labels(resolved)]
 
 
 def target(declaration: Declaration, wanted: Any) -> Target:
     found = targets(declaration, wanted)
     if len(found) != 1:
-        raise ModelError(
-            f"{wanted} has {len(found):,} values. Choose one of {listing(each.name for each in found)}."
-        )
+        raise ModelError(f"{wanted} has {len(found):,} values. Choose one of {listing(each.name for each in found)}.")
     return found[0]
 
 
@@ -93,12 +87,8 @@ def average(declaration: Declaration, settings: dict[str, Any], observation: str
     declaration.refuse_strata("average a response")
     for name, value in settings.items():
         if isinstance(value, Expression) or np.ndim(value):
-            raise ModelError(
-                f"average() sets {name!r} to one value for every row, so give a single number or level."
-            )
-    plain = tuple(
-        (name, value.item() if isinstance(value, np.generic) else value) for name, value in settings.items()
-    )
+            raise ModelError(f"average() sets {name!r} to one value for every row, so give a single number or level.")
+    plain = tuple((name, value.item() if isinstance(value, np.generic) else value) for name, value in settings.items())
     expression = Average(declaration.only_observation(observation, "average"), plain)
     declaration.resolver()(expression, rows=False)
     return expression
@@ -113,16 +103,10 @@ class _Text:
 
     def parse(self) -> Expression:
         if len(self.text) > LONGEST_TEXT:
-            raise ModelError(
-                f"A target's text may be {LONGEST_TEXT:,} characters long. Build it in Python instead."
-            )
+            raise ModelError(f"A target's text may be {LONGEST_TEXT:,} characters long. Build it in Python instead.")
         # Names such as race[T.other] are not Python, so each is swapped for a placeholder first.
-        awkward = [
-            n for n in self.declaration.parameters if not n.isidentifier() or n in ("lambda", "in", "is")
-        ]
-        choices = [
-            rf"(?<![\w.]){re.escape(name)}(?![\w.])" for name in sorted(awkward, key=len, reverse=True)
-        ]
+        awkward = [n for n in self.declaration.parameters if not n.isidentifier() or n in ("lambda", "in", "is")]
+        choices = [rf"(?<![\w.]){re.escape(name)}(?![\w.])" for name in sorted(awkward, key=len, reverse=True)]
         source = re.sub("|".join(["`[^`]*`", *choices]), self._placeholder, self.text)
         try:
             tree = ast.parse(source.strip().replace("^", "**"), mode="eval")
@@ -136,9 +120,7 @@ class _Text:
         return placeholder
 
     def _unknown(self, name: str) -> ModelError:
-        return ModelError(
-            f"The model has no target {name!r}. {suggestion(name, all_names(self.declaration))}"
-        )
+        return ModelError(f"The model has no target {name!r}. {suggestion(name, all_names(self.declaration))}")
 
     def _build(self, syntax: ast.expr) -> Expression:
         match syntax:
@@ -163,15 +145,9 @@ class _Text:
                 return average(self.declaration, settings, None)
             case ast.Call(ast.Name(id=name) | ast.Attribute(ast.Name(id="np" | "bk"), name), [argument], []):
                 if name not in UNARY:
-                    raise ModelError(
-                        f"A target cannot call {name!r}. {suggestion(name, [*UNARY, 'average'])}"
-                    )
+                    raise ModelError(f"A target cannot call {name!r}. {suggestion(name, [*UNARY, 'average'])}")
                 return UNARY[name](self._build(argument))
         raise self._unknown(self.text)
 
     def _literal(self, syntax: ast.expr) -> Any:
-        return (
-            self.quoted.get(syntax.id, syntax.id)
-            if isinstance(syntax, ast.Name)
-            else ast.literal_eval(syntax)
-        )
+        return self.quoted.get(syntax.id, syntax.id) if isinstance(syntax, ast.Name) else ast.literal_eval(syntax)

@@ -36,15 +36,11 @@ class Summit:
 def climb(objective: Objective, start: Array, level: Level | None = None, steps: int = 150) -> Summit | None:
     """Plain Newton steps. None if the start is outside the domain."""
     # Against a wall these steps only creep, so they are given up early.
-    ascent = maximise(
-        objective.local, start, objective.logarithmic, level, steps=20 if objective.has_walls else steps
-    )
+    ascent = maximise(objective.local, start, objective.logarithmic, level, steps=20 if objective.has_walls else steps)
     if ascent is None:
         return None
     settled = ascent.settled and (objective.unimodal or _is_isolated(objective, ascent.frame))
-    return Summit(
-        ascent.value, ascent.point, ascent.frame, ascent.frame, ascent.point, settled, ascent.converged
-    )
+    return Summit(ascent.value, ascent.point, ascent.frame, ascent.frame, ascent.point, settled, ascent.converged)
 
 
 def _is_isolated(objective: Objective, frame: Frame) -> bool:
@@ -60,9 +56,7 @@ def approach(
 ) -> Summit | None:
     """Follow the path from `start`, with the penalty centred there or where it was for `home`."""
     centre = start if home is None else home.centre
-    unit = units(
-        objective.local(start, PENALTIES[0]) if home is None else home.anchor.local, objective.logarithmic
-    )
+    unit = units(objective.local(start, PENALTIES[0]) if home is None else home.anchor.local, objective.logarithmic)
     restraint = objective.restraint(centre, unit)
     # The middle of the path is needed only to keep clear of walls, or to see where the estimates are heading.
     penalties = PENALTIES if objective.has_walls or level is None else (PENALTIES[0], 0.0)
@@ -72,9 +66,7 @@ def approach(
             path[-1].frame.point if path else start,
             max(1e-5 * penalty, 1e-13) if penalty else 1e-11,
         )
-        ascent = maximise(
-            _penalised(objective, restraint, penalty), point, objective.logarithmic, level, tolerance
-        )
+        ascent = maximise(_penalised(objective, restraint, penalty), point, objective.logarithmic, level, tolerance)
         if ascent is None:
             return None
         path.append(ascent)

@@ -71,17 +71,13 @@ class Coordinates:
 
     def _centred(self, predictor: Predictor) -> tuple[Array, Array]:
         own, matrix = self._dense_positions(predictor.columns), predictor.matrix
-        if predictor.level is not None and predictor.level_weight is not None:
+        if predictor.level is not None:
             involved = np.flatnonzero(self._shift.any(axis=0))
-            change = (
-                self._shift[:, involved][predictor.level - self.block.start] * predictor.level_weight[:, None]
-            )
+            change = self._shift[:, involved][predictor.level - self.block.start] * predictor.level_weight[:, None]
         elif self._intercept in own:
             involved = own if not np.delete(self._means, own).any() else np.flatnonzero(self._means)
             intercept = matrix[:, own == self._intercept]
-            change = (
-                -(intercept[:1] if (intercept == intercept[0]).all() else intercept) * self._means[involved]
-            )
+            change = -(intercept[:1] if (intercept == intercept[0]).all() else intercept) * self._means[involved]
         else:
             return own, matrix
         if np.array_equal(involved, own):
@@ -129,10 +125,7 @@ class Coordinates:
 
     def contrasts(self, coefficients: Array) -> Array:
         """Linear functions of the layout's vector, as linear functions of standard coordinates."""
-        dense = (
-            coefficients[..., self.dense]
-            + coefficients[..., self.block.start : self.block.stop] @ self._shift
-        )
+        dense = coefficients[..., self.dense] + coefficients[..., self.block.start : self.block.stop] @ self._shift
         return np.concatenate([coefficients[..., self.present], dense @ self.basis], axis=-1)
 
     def free(self, points: Array) -> Array:
@@ -155,7 +148,7 @@ class Coordinates:
         """How far each row of a predictor moves along each aliased direction."""
         null = self.null[predictor.columns]
         moved, size = predictor.matrix @ null, np.abs(predictor.matrix) @ np.abs(null)
-        if predictor.level is not None and predictor.level_weight is not None:
+        if predictor.level is not None:
             through_level = self.null[predictor.level] * predictor.level_weight[:, None]
             moved, size = moved + through_level, size + np.abs(through_level)
         return np.where(np.abs(moved) > 1e-10 * size, moved, 0.0)
@@ -168,9 +161,7 @@ class Coordinates:
         if self.absent.size:
             unseen = unseen | predictor.matrix[:, np.isin(predictor.columns, self.absent)].any(axis=1)
             if predictor.level is not None:
-                unseen = unseen | (
-                    ~self._has_rows[predictor.level - self.block.start] & (predictor.level_weight != 0)
-                )
+                unseen = unseen | (~self._has_rows[predictor.level - self.block.start] & (predictor.level_weight != 0))
         return ~unseen
 
     def determined(self) -> Array:

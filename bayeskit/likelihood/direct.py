@@ -31,9 +31,7 @@ def direct_limits(objective: Objective, summit: Summit, contrasts: Array, drop: 
         along = np.sqrt(np.maximum(2 * (values - summit.value + drop) + climb, 0.0))
         points = points + newton + along[:, None] * ridges
         length = np.maximum(climb - slope**2, 0.0) + (along - slope) ** 2
-        done = (
-            (length * np.sqrt(np.minimum(length / previous, 1.0)) < ACCURACY) & (length < 1e-5) & (slope > 0)
-        )
+        done = (length * np.sqrt(np.minimum(length / previous, 1.0)) < ACCURACY) & (length < 1e-5) & (slope > 0)
         limits[active[done]] = np.sum(points[done] * normals[active[done]], axis=1)
         going = ~done & (length < 2 * previous) & (length < 20)
         if not going.any():

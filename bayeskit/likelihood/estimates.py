@@ -60,9 +60,7 @@ class Estimates:
     def _table(self) -> tuple[Array, Array, Array]:
         own, loadings = self._spread
         values = self._natural("constrain", self._free, self.positions)
-        errors = np.sqrt(own + np.sum(loadings**2, axis=1)) * self._natural(
-            "slope", self._free, self.positions
-        )
+        errors = np.sqrt(own + np.sum(loadings**2, axis=1)) * self._natural("slope", self._free, self.positions)
         estimable = self.likelihood.objective.determined()[self.positions]
         for index in np.flatnonzero(estimable & ~self._is_smooth):
             profile = self._profile(self.positions[index])
@@ -115,9 +113,7 @@ class Estimates:
         limits = np.full((len(chosen), 2), np.nan)
         smooth = np.flatnonzero(self._is_smooth[chosen])
         with np.errstate(all="ignore"):
-            for batch in (
-                spans(len(smooth), min(32, 1_000_000 // self.layout.size)) if is_regular(finite) else ()
-            ):
+            for batch in spans(len(smooth), min(32, 1_000_000 // self.layout.size)) if is_regular(finite) else ():
                 unit = np.zeros((len(smooth[batch]), self.layout.size))
                 unit[np.arange(len(unit)), positions[smooth[batch]]] = 1.0
                 limits[smooth[batch]] = direct_limits(
@@ -129,9 +125,7 @@ class Estimates:
             if not self.estimable[index]:
                 found.append((np.nan, None))
             elif lower <= upper:
-                found.append(
-                    (self.values[index], Interval(((End(lower, "crossed"), End(upper, "crossed")),)))
-                )
+                found.append((self.values[index], Interval(((End(lower, "crossed"), End(upper, "crossed")),))))
             else:
                 profile = self._profile(self.positions[index])
                 interval = profile.interval(k)

@@ -43,9 +43,7 @@ class GivenTotals:
 
     def __init__(self, codes: Array, y: Array, trials: Array | None, weights: Array) -> None:
         if (weights % 1).any():
-            raise NotApplicableError(
-                "A conditional likelihood counts rows, so its weights must be whole numbers."
-            )
+            raise NotApplicableError("A conditional likelihood counts rows, so its weights must be whole numbers.")
         counts, sizes = weights * y, weights * (1.0 if trials is None else trials)
         self.totals, capacity = np.bincount(codes, counts), np.bincount(codes, sizes)
         if trials is None:
@@ -54,11 +52,7 @@ class GivenTotals:
             classes = np.zeros(len(capacity), dtype=int)
         else:
             self.informative = (self.totals > 0) & (self.totals < capacity)
-            ways = (
-                gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
-                if (trials > 1).any()
-                else 0 * y
-            )
+            ways = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1) if (trials > 1).any() else 0 * y
             constants = np.bincount(codes, weights * ways)
             # With one case, the law is that of a single multinomial draw, which is far cheaper.
             classes = np.where(self.totals == 1, 0, 1 + np.searchsorted([8, 24], capacity))
@@ -105,25 +99,21 @@ class ConditionalObjective(Objective):
     levels, unimodal, has_walls = 0, True, False
 
     def __init__(self, term: Term, total: int, block: range) -> None:
-        self._given, codes = _given_totals(term, block) if len(term.y) else (None, np.zeros(0, dtype=int))
-        if self._given is not None and not self._given.informative[codes].all():
-            term = term.take(self._given.informative[codes])
-            self._given = _given_totals(term, block)[0] if len(term.y) else None
+        given, codes = _given_totals(term, block)
+        if not given.informative[codes].all():
+            term = term.take(given.informative[codes])
+            given, _ = _given_totals(term, block)
         self.terms = [term] if len(term.y) else []
-        self.coordinates = Coordinates(
-            [(term.predictors[0], term.weights) for term in self.terms], total, block
-        )
+        self.coordinates = Coordinates([(term.predictors[0], term.weights) for term in self.terms], total, block)
         self.size = self.coordinates.size - self.coordinates.levels
         self.logarithmic = np.ones(self.size, dtype=bool)
-        self.constant, self._batches = 0.0, []
-        if self._given is not None:
-            self.constant = float(self._given.constants.sum())
+        self.constant = float(given.constants.sum())
+        self._batches: list[tuple[Batch, Array, Array]] = []
+        if self.terms:
             predictor = self.bind(term.predictors[0])
             design = np.broadcast_to(predictor.matrix, (len(term.y), self.size))
             offset = np.broadcast_to(predictor.offset, len(term.y))
-            self._batches = [
-                (b, np.asfortranarray(design[b.rows]), offset[b.rows]) for b in self._given.batches
-            ]
+            self._batches = [(each, np.asfortranarray(design[each.rows]), offset[each.rows]) for each in given.batches]
 
     def local(self, point: Array, barrier: float = 0.0) -> Local:
         local = Local(0.0, np.zeros(self.size), Arrow.zeros(0, self.size))
@@ -167,9 +157,7 @@ class ConditionalObjective(Objective):
 
     def bind(self, predictor: Predictor) -> Predictor:
         bound = super().bind(predictor)
-        return replace(bound, columns=bound.columns - self.coordinates.levels, level=None, level_weight=None)
+        return replace(bound, columns=bound.columns - self.coordinates.levels, level=None)
 
     def free(self, points: Array) -> Array:
-        return super().free(
-            np.concatenate([np.zeros((*points.shape[:-1], self.coordinates.levels)), points], axis=-1)
-        )
+        return super().free(np.concatenate([np.zeros((*points.shape[:-1], self.coordinates.levels)), points], axis=-1))

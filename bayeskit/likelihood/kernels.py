@@ -26,9 +26,7 @@ class Kernel:
 
     def __init__(self, form: Form, predictors: int, data: int) -> None:
         self._symbols = {"predictor": sympy.symbols(f"a:{predictors}"), "data": sympy.symbols(f"d:{data}")}
-        self._constant, self._varying = self._expression(form).as_independent(
-            *self._symbols["predictor"], as_Add=True
-        )
+        self._constant, self._varying = self._expression(form).as_independent(*self._symbols["predictor"], as_Add=True)
         self.pairs = list(combinations_with_replacement(range(predictors), 2))
         self._functions: dict[int | None, Callable[..., list[Array]]] = {}
 

@@ -33,6 +33,4 @@ class Layout:
         return {name: p.range.constrain(free[..., self.block(name)]) for name, p in self.parameters.items()}
 
     def free(self, natural: Mapping[str, Array]) -> Array:
-        return np.concatenate(
-            [p.range.unconstrain(natural[name]) for name, p in self.parameters.items()], axis=-1
-        )
+        return np.concatenate([p.range.unconstrain(natural[name]) for name, p in self.parameters.items()], axis=-1)

@@ -28,9 +28,7 @@ class LinearModel:
 def linear_model(problem: Problem) -> LinearModel:
     """Raises `NotApplicableError`, with the reason, for any other kind of model."""
     terms = problem.terms
-    if not all(
-        term.distribution is Normal and not isinstance(term.arguments["mu"], nodes.Call) for term in terms
-    ):
+    if not all(term.distribution is Normal and not isinstance(term.arguments["mu"], nodes.Call) for term in terms):
         raise NotApplicableError(
             "The residual likelihood needs normal outcomes whose mean is linear in real parameters."
         )
@@ -41,10 +39,7 @@ def linear_model(problem: Problem) -> LinearModel:
     probes = np.outer([0.3, 1.1], np.ones(problem.layout.size))
     positions = {int(column) for predictor in spread for column in predictor.columns}
     means = {
-        int(column)
-        for term in terms
-        for part in nodes.predictors(term.arguments["mu"])
-        for column in part.columns
+        int(column) for term in terms for part in nodes.predictors(term.arguments["mu"]) for column in part.columns
     }
     if (
         len(positions) != 1
@@ -58,9 +53,7 @@ def linear_model(problem: Problem) -> LinearModel:
             "The residual likelihood needs one SD parameter that all rows share and the mean does not use."
         )
     count = sum(float(term.weights.sum()) for term in terms)
-    return LinearModel(
-        sigmas[0], positions.pop(), list(factors), count, count - (problem.full.objective.size - 1)
-    )
+    return LinearModel(sigmas[0], positions.pop(), list(factors), count, count - (problem.full.objective.size - 1))
 
 
 def _common_sigma(term: Term) -> tuple[Node, Array]:

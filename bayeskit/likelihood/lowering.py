@@ -13,15 +13,13 @@ import numpy as np
 from bayeskit.declaration.evaluation import reduction_weights
 from bayeskit.declaration.expressions import Apply, Constant, Dot, Expression, Fold, Reduce, Stack, Take
 from bayeskit.declaration.operations import OPERATIONS
-from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.parameters import MOST_CELLS, MOST_COLUMNS, Parameter
 from bayeskit.declaration.ranges import Range
 from bayeskit.errors import ModelError
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.nodes import Call, Node, Predictor, Total, call, leaf_mapper, leaves, take_rows
 from bayeskit.numerics.arrays import Array, at_rows
 
-MOST_COLUMNS = 2000
-MOST_CELLS = 400_000_000
 ZERO, ONE = np.zeros(1), np.ones(1)
 
 
@@ -56,15 +54,10 @@ class Affine:
 
     def left_multiplied(self, matrix: Array) -> "Affine":
         length = matrix.shape[1]
-        blocks = [
-            (columns, matrix @ np.broadcast_to(block, (length, len(columns))))
-            for columns, block in self.blocks
-        ]
+        blocks = [(columns, matrix @ np.broadcast_to(block, (length, len(columns)))) for columns, block in self.blocks]
         for position, weight in self.picks:
             # The usual design times coefficients is not copied.
-            blocks.append(
-                (np.broadcast_to(position, length), matrix if (weight == 1).all() else matrix * weight)
-            )
+            blocks.append((np.broadcast_to(position, length), matrix if (weight == 1).all() else matrix * weight))
         offset = matrix @ np.broadcast_to(self.offset, length) if self.offset.any() else ZERO
         return Affine(offset, (), tuple(blocks))
 
@@ -124,12 +117,8 @@ def _product(matrix: Array, vector: Node, total: bool = False) -> Node:
     if total:
         return Total(vector, matrix[0])
     if matrix.shape[1] > 24:
-        raise ModelError(
-            "A matrix times a ranged or nonlinear vector may have 24 columns. Use bk.real for the vector."
-        )
-    terms = (
-        simplified("multiply", column, take_rows(np.array([j]))(vector)) for j, column in enumerate(matrix.T)
-    )
+        raise ModelError("A matrix times a ranged or nonlinear vector may have 24 columns. Use bk.real for the vector.")
+    terms = (simplified("multiply", column, take_rows(np.array([j]))(vector)) for j, column in enumerate(matrix.T))
     return reduce(lambda left, right: simplified("add", left, right), terms)
 
 
@@ -178,10 +167,7 @@ def _linear(operation: str, *arguments: Node) -> Affine | None:
 def _log_linear(operation: str, *arguments: Node) -> Node | None:
     if operation == "log":
         return _inside("exp", arguments[0])
-    if (
-        operation not in ("multiply", "divide", "sqrt", "power")
-        or (first := _logarithm(arguments[0])) is None
-    ):
+    if operation not in ("multiply", "divide", "sqrt", "power") or (first := _logarithm(arguments[0])) is None:
         return None
     if operation == "sqrt":
         return call("exp", first.times(ONE / 2))
@@ -190,11 +176,7 @@ def _log_linear(operation: str, *arguments: Node) -> Node | None:
         exponent = _linear("multiply", first.offset if base_is_data else first, arguments[1])
         return None if exponent is None else call("exp", exponent)
     second = _logarithm(arguments[1])
-    return (
-        None
-        if second is None
-        else call("exp", first + (second if operation == "multiply" else second.times(-ONE)))
-    )
+    return None if second is None else call("exp", first + (second if operation == "multiply" else second.times(-ONE)))
 
 
 def _logistic(operation: str, *arguments: Node) -> Node | None:
@@ -238,11 +220,11 @@ def compact(nodes: list[Node], levels: range) -> list[Node]:
 
 
 def _predictor(form: Affine, levels: range) -> Predictor:
-    level = level_weight = None
+    level, level_weight = None, ZERO
     picks = []
     for position, weight in form.picks:
         if int(position[0]) in levels and (level is None or np.array_equal(level, position)):
-            level, level_weight = position, weight if level_weight is None else level_weight + weight
+            level, level_weight = position, level_weight + weight
         else:
             picks.append((position, weight))
     sources = [*(np.unique(position) for position, _ in picks), *(columns for columns, _ in form.blocks)]

@@ -31,7 +31,8 @@ class Maximum:
 class Likelihood:
     """An objective that is maximised when first needed. `method` says what it is, in words.
 
-    `keeps` lists the positions of the parameters that it holds, if it has eliminated others.
+    `keeps` lists the positions of the parameters that it holds, if it has eliminated others. It is empty
+    for a likelihood that is written in a target rather than in the model's parameters.
     """
 
     def __init__(self, objective: Objective, method: str, keeps: list[int] | None = None) -> None:
@@ -79,9 +80,7 @@ class Likelihood:
             face = Likelihood(separation.face, self.method)
             return Maximum(face.maximum.summits, separation, face)
         self._check_bounded(best)
-        summits = _distinct(
-            [summit for _, summit in (climbs if objective.has_walls else self._approached(climbs))]
-        )
+        summits = _distinct([summit for _, summit in (climbs if objective.has_walls else self._approached(climbs))])
         self._check_bounded(summits[0])
         if not summits[0].converged:
             raise _no_maximum()
@@ -135,9 +134,7 @@ class Likelihood:
 def _distinct(summits: list[Summit]) -> list[Summit]:
     kept: list[Summit] = []
     for summit in summits:
-        if summit.value > summits[0].value - IRRELEVANT_DROP and not any(
-            _same(summit, other) for other in kept
-        ):
+        if summit.value > summits[0].value - IRRELEVANT_DROP and not any(_same(summit, other) for other in kept):
             kept.append(summit)
     return kept
 

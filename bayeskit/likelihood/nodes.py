@@ -1,7 +1,7 @@
 """The form in which the likelihood path computes: elementwise trees over data and linear predictors."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class Predictor:
     columns: Array
     matrix: Array
     level: Array | None = None
-    level_weight: Array | None = None
+    level_weight: Array = field(default_factory=lambda: np.ones(1))
 
     @classmethod
     def scalar(cls, columns: Any, coefficients: Any = 1.0, offset: float = 0.0) -> "Predictor":
@@ -43,7 +43,7 @@ class Predictor:
 
     def take(self, rows: Array | slice) -> "Predictor":
         taken = Predictor(at_rows(self.offset, rows), self.columns, at_rows(self.matrix, rows))
-        if self.level is None or self.level_weight is None:
+        if self.level is None:
             return taken
         return replace(taken, level=at_rows(self.level, rows), level_weight=at_rows(self.level_weight, rows))
 
@@ -96,7 +96,7 @@ def leaves(*nodes: Node) -> Iterator[Node]:
 
 def predictors(*nodes: Node) -> list[Predictor]:
     """Every distinct predictor, those inside totals included."""
-    found = []
+    found: list[Predictor] = []
     for leaf in leaves(*nodes):
         found += predictors(leaf.rows) if isinstance(leaf, Total) else [leaf] * isinstance(leaf, Predictor)
     return found
@@ -108,11 +108,7 @@ def leaf_mapper(function: Callable[[Node], Node]) -> Callable[[Node], Node]:
 
     def mapped(node: Node) -> Node:
         if id(node) not in done:
-            new = (
-                Call(node.function, tuple(map(mapped, node.arguments)))
-                if isinstance(node, Call)
-                else function(node)
-            )
+            new = Call(node.function, tuple(map(mapped, node.arguments))) if isinstance(node, Call) else function(node)
             done[id(node)] = node, new  # Holding the node keeps its id from being reused.
         return done[id(node)][1]
 

@@ -113,13 +113,9 @@ class RowObjective(Objective):
         self.coordinates = Coordinates(weighted, layout.size, block)
         self.size, self.levels = self.coordinates.size, self.coordinates.levels
         self.bound = [term.with_predictors(self.coordinates.bind) for term in terms]
-        self._sums = [
-            RowSum(term.log_density(), term.weights, self.levels) for term in map(rotated, self.bound)
-        ]
+        self._sums = [RowSum(term.log_density(), term.weights, self.levels) for term in map(rotated, self.bound)]
         # A row that stands for many presses harder on its wall. A barrier to match keeps the Hessian in bounds.
-        walls = [
-            (term.walls(), np.minimum(term.weights * term.known.get("n", 1.0), 1e3)) for term in self.bound
-        ]
+        walls = [(term.walls(), np.minimum(term.weights * term.known.get("n", 1.0), 1e3)) for term in self.bound]
         self._walls = [RowSum(wall, weights, self.levels) for wall, weights in walls if wall is not None]
         self.has_walls = bool(self._walls)
         self.constant = sum(part.constant for part in self._sums)
@@ -188,9 +184,7 @@ class RowObjective(Objective):
             moved = replace(predictor, offset=predictor.offset - predictor.at(centre))
             weights = np.full(len(moved), min(1.0, 100 / len(moved)))
             pulls.append(RowSum(nodes.call(Bernoulli, 0.5, nodes.call("expit", moved)), weights, self.levels))
-        elsewhere = partial(
-            _logarithmic_pull, centre, unit, np.where(self.logarithmic, 1e-3, 1.0), self.levels
-        )
+        elsewhere = partial(_logarithmic_pull, centre, unit, np.where(self.logarithmic, 1e-3, 1.0), self.levels)
         return lambda point: reduce(Local.plus, (pull.local(point) for pull in pulls), elsewhere(point))
 
     def identifies(self, function: Smooth, point: Array) -> bool:
@@ -213,18 +207,14 @@ class RowObjective(Objective):
     def sharpness(self, point: Array) -> float:
         sharpest = -np.inf
         for term in self.bound:
-            spread_is_known = (
-                term.known and term.known.keys() | {term.distribution.location} == term.arguments.keys()
-            )
+            spread_is_known = term.known and term.known.keys() | {term.distribution.location} == term.arguments.keys()
             if not term.distribution.support.whole and not spread_is_known:
                 sizes = np.where(term.y != 0, np.abs(term.y), np.abs(term.y).max() or 1.0)
                 sharpest = max(sharpest, float(np.max(self._row_densities(term, point) + np.log(sizes))))
         return sharpest
 
 
-def _logarithmic_pull(
-    centre: Array, unit: Array, strength: Array | float, levels: int, point: Array
-) -> Local:
+def _logarithmic_pull(centre: Array, unit: Array, strength: Array | float, levels: int, point: Array) -> Local:
     """A pull that grows only as the logarithm of the distance, so that a wrong unit does little harm."""
     squares = ((point - centre) / unit) ** 2
     weight = strength / (1 + squares) / unit**2
@@ -254,11 +244,7 @@ def _is_generalised_linear(terms: list[Term]) -> bool:
             if name == term.distribution.location:
                 if link not in term.distribution.concave_links:
                     return False
-            elif (
-                len(predictor.matrix) > 1
-                or predictor.level is not None
-                or not term.distribution.concave_links
-            ):
+            elif len(predictor.matrix) > 1 or predictor.level is not None or not term.distribution.concave_links:
                 return False
             else:
                 dispersions.add(tuple(predictor.columns))

@@ -35,17 +35,13 @@ class Prediction:
         unseen = ~self._determined(self.likelihood)
         if unseen.any():
             raise NotEstimableError(
-                f"The mean is not estimable in {unseen.sum():,} of these rows, the first at position {unseen.argmax()}: "
+                f"The mean is not estimable in {unseen.sum():,} rows, the first at position {unseen.argmax()}: "
                 "the model's data hold no such combination of values. Leave those rows out."
             )
         finite = self.likelihood.finite
-        bind = nodes.leaf_mapper(
-            lambda leaf: finite.objective.bind(leaf) if isinstance(leaf, Predictor) else leaf
-        )
+        bind = nodes.leaf_mapper(lambda leaf: finite.objective.bind(leaf) if isinstance(leaf, Predictor) else leaf)
         with np.errstate(all="ignore"):
-            values = np.array(
-                np.broadcast_to(nodes.value(bind(self.mean), finite.summits[0].point), self.rows)
-            )
+            values = np.array(np.broadcast_to(nodes.value(bind(self.mean), finite.summits[0].point), self.rows))
         if not is_regular(finite) and finite.objective.has_walls:
             values = values.round(9)
         separated = np.flatnonzero(~self._determined(finite))
@@ -59,6 +55,4 @@ class Prediction:
         if form is None or separation is None:
             return np.array([self.profile(row).estimate for row in rows])
         with np.errstate(all="ignore"):
-            return nodes.value(
-                nodes.call(form[0], separation.headings(form[1].take(rows)) * np.inf), np.zeros(0)
-            )
+            return nodes.value(nodes.call(form[0], separation.headings(form[1].take(rows)) * np.inf), np.zeros(0))

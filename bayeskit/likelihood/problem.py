@@ -16,6 +16,7 @@ from bayeskit.likelihood.objective import Objective, RowObjective
 from bayeskit.likelihood.quantities import Quantity, quantity
 from bayeskit.likelihood.sufficiency import without_repeats
 from bayeskit.likelihood.terms import lower_terms, require_smooth
+from bayeskit.numerics.arrays import Array
 
 
 class Problem:
@@ -51,38 +52,36 @@ class Problem:
     def require_estimable(self, wanted: Quantity, objective: Objective) -> None:
         if wanted.is_determined_by(objective):
             return
-        coordinates = objective.coordinates
-        drifts = [coordinates.drift(part).any(axis=0) for part in nodes.predictors(wanted.height)]
-        involved = np.flatnonzero(coordinates.null[:, np.any(drifts, axis=0)].any(axis=1))
-        names = list(dict.fromkeys(self._name(position) for position in involved))
-        strata = self.declaration.strata
-        if strata is not None and (strata.name in names or len(names) == 1):
-            cause = f"it does not vary within the strata of {strata.name} that carry information. Remove it from the formula"
-            if len(set(names) - {strata.name}) > 1:
-                cause = f"within strata, {listing(name for name in names if name != strata.name)} are aliased. Remove one"
-        elif len(names) > 1:
+        coordinates, strata = objective.coordinates, self.declaration.strata
+        drifts = np.any([coordinates.drift(part).any(axis=0) for part in nodes.predictors(wanted.height)], axis=0)
+        names = [
+            name
+            for name in self._names(coordinates.null[:, drifts].any(axis=1))
+            if strata is None or name != strata.name
+        ]
+        if len(names) > 1:
             cause = f"{listing(names)} are aliased, so only combinations of them enter the model. Remove one"
+        elif strata is not None:
+            cause = f"it does not vary within any informative stratum of {strata.name}. Remove it from the formula"
         else:
-            cause = f"no row depends on {listing(names) or 'it'}, as when a cell is empty. Remove that term or merge levels"
+            cause = f"no row depends on {listing(names) or 'it'}, as when a cell is empty. Remove it, or merge levels"
         raise NotEstimableError(f"{wanted.name!r} is not estimable: {cause}.")
 
-    def separation_note(self, likelihood: Likelihood) -> str | None:
+    def separation_note(self, likelihood: Likelihood) -> str:
         """Names the parameters that separation sends to infinity or to an end of their range."""
         separation = likelihood.maximum.separation
         if separation is None:
-            return None
-        names = []
-        if (
-            likelihood.objective.coordinates.total == self.layout.size
-            and likelihood.objective.terms[0].name in self.declaration.observed
-        ):
-            running = np.flatnonzero(likelihood.objective.determined() & ~separation.face.determined())
-            names = list(dict.fromkeys(self._name(position) for position in running))
-        count = f"{separation.count:,.10g} row{'s are' if separation.count != 1 else ' is'}"
-        return f"Separation: {count} predicted with certainty" + (
-            f", so the maximum in {listing(names)} is at an end of the range." if names else "."
-        )
+            return ""
+        rows = "1 row is" if separation.count == 1 else f"{separation.count:,.10g} rows are"
+        note = f"Separation: {rows} predicted with certainty"
+        if likelihood.keeps == []:
+            return f"{note}."
+        names = self._names(likelihood.objective.determined() & ~separation.face.determined())
+        return f"{note}, so the maximum in {listing(names)} is at infinity or at an end of the range."
 
-    def _name(self, position: int) -> str:
-        parameter = self.layout.parameter_at(position)
-        return parameter.name if position in self.block else self.layout.name_at(position)
+    def _names(self, chosen: Array) -> list[str]:
+        """The names of the marked entries of the layout. The parameter of many levels is named once."""
+        names = [self.layout.name_at(j) for j in np.flatnonzero(chosen).tolist() if j not in self.block]
+        if chosen[self.block.start : self.block.stop].any():
+            names.append(self.layout.parameter_at(self.block.start).name)
+        return names

@@ -50,9 +50,7 @@ class Profile:
                     return task(self._ridges)
                 except HigherPointError as higher:
                     likelihood.adopt(higher.point)
-        raise ConvergenceError(
-            f"The likelihood of {self.quantity.name!r} keeps rising. Give rough values with start=."
-        )
+        raise ConvergenceError(f"The likelihood of {self.quantity.name!r} keeps rising. Give rough values with start=.")
 
     @property
     def peak(self) -> Peak:
@@ -65,9 +63,7 @@ class Profile:
     @property
     def standard_error(self) -> float:
         peak = self.peak
-        return (
-            float(peak.error * self.quantity.scale.slope(np.array(peak.height))) if peak.error > 0 else np.nan
-        )
+        return float(peak.error * self.quantity.scale.slope(np.array(peak.height))) if peak.error > 0 else np.nan
 
     def log(self, values: Array) -> Array:
         """The log-likelihood relative to its maximum: minus infinity outside the target's range."""
@@ -132,9 +128,7 @@ class _Ridges:
         value = float(self.quantity.scale.constrain(np.array(self.peak.height)))
         if np.isfinite(self.peak.height) and np.isnan(self.peak.error):
             # The path stops a hair short of a boundary.
-            accuracy = (
-                1e-8 * self.tracer.spread * float(self.quantity.scale.slope(np.array(self.peak.height)))
-            )
+            accuracy = 1e-8 * self.tracer.spread * float(self.quantity.scale.slope(np.array(self.peak.height)))
             return rounded(value, accuracy) if 0 < accuracy < np.inf else value
         return value
 
@@ -169,9 +163,7 @@ class _Ridges:
     def _is_nearly_quadratic(self) -> bool:
         if not is_regular(self.likelihood) or self.objective.size > 64:
             return False
-        limits = direct_limits(
-            self.objective, self.maximum.summits[0], np.eye(self.objective.size), np.log(32)
-        )
+        limits = direct_limits(self.objective, self.maximum.summits[0], np.eye(self.objective.size), np.log(32))
         return bool(np.isfinite(limits).all())
 
     def _off_the_end(self, summit: Summit) -> Array:
@@ -202,9 +194,7 @@ class _Ridges:
         for summit in others:
             if summit.value - self.tracer.top > floor and (knot := self.tracer.knot(summit.anchor.point)):
                 ridges.append((knot, self.height.value(summit.point)))
-        folds = (
-            self.tracer.knot(point) for point in beyond_folds(self.tracer, self._off_the_end(first), radius)
-        )
+        folds = (self.tracer.knot(point) for point in beyond_folds(self.tracer, self._off_the_end(first), radius))
         return ridges + [(knot, None) for knot in folds if knot]
 
     def log(self, values: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT, Range
 from bayeskit.errors import ModelError
 from bayeskit.likelihood import nodes
-from bayeskit.likelihood.kernels import kernel_of
+from bayeskit.likelihood.kernels import Kernel, kernel_of
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.nodes import Node, Predictor, Total, call
 from bayeskit.likelihood.objective import Objective
@@ -52,15 +52,11 @@ def quantity(name: str, node: Node, layout: Layout) -> Quantity:
         raise ModelError(f"The target {name!r} does not depend on the parameters.")
     with np.errstate(all="ignore"):
         is_plain = form is not None and form[0] in LINK_RANGES
-        linear = (
-            (form[1], LINK_RANGES[form[0]])
-            if form and is_plain
-            else monotone_in_one_contrast(node, layout.size)
-        )
+        linear = (form[1], LINK_RANGES[form[0]]) if form and is_plain else monotone_in_one_contrast(node, layout.size)
     if linear is not None:
         involved = np.flatnonzero(linear[0].coefficients(layout.size))
         ranged = not any(layout.parameter_at(position).range.is_real for position in involved[:20])
-        return Quantity(name, *linear, is_logarithmic=ranged)
+        return Quantity(name, linear[0], linear[1], is_logarithmic=ranged)
     above = node if within.lower == 0 else call("subtract", node, within.lower)
     parts = [call("log", above)] * (within.lower > -np.inf)
     parts += [call("negative", call("log", call("subtract", within.upper, node)))] * (within.upper < np.inf)
@@ -74,6 +70,7 @@ class Height:
     def __init__(self, node: Node, objective: Objective) -> None:
         self._size, self._levels = objective.size, objective.levels
         self.is_linear = isinstance(node, Predictor)
+        self._kernel: Kernel | None
         self._kernel, parts, self._data = (None, [node], []) if self.is_linear else kernel_of(node)
         self._parts = [self._bind(part, objective) for part in parts]
 
@@ -107,9 +104,7 @@ class Height:
         parts = self.parts(point)
         if self._kernel is None:
             return parts[0]
-        value, *derivatives = (
-            float(output) for output in self._outer([np.float64(p.value) for p in parts], 2)
-        )
+        value, *derivatives = (float(output) for output in self._outer([np.array(p.value) for p in parts], 2))
         slopes, bends = np.array(derivatives[: len(parts)]), np.zeros((len(parts), len(parts)))
         for (first, second), bend in zip(self._kernel.pairs, derivatives[len(parts) :], strict=True):
             bends[first, second] = bends[second, first] = bend

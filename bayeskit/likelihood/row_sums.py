@@ -37,15 +37,11 @@ class RowSum:
     def per_row(self, points: Array) -> Array:
         """Each row's whole, unweighted value."""
         arguments = [predictor.at(points) for predictor in self.predictors]
-        values = (
-            self.kernel.function(0)(*arguments, *self.data)[0] + self.kernel.function(None)(*self.data)[0]
-        )
+        values = self.kernel.function(0)(*arguments, *self.data)[0] + self.kernel.function(None)(*self.data)[0]
         return np.broadcast_to(values, (*points.shape[:-1], len(self.weights)))
 
     def values(self, points: Array) -> Array:
-        return sum(
-            (outputs[0].sum(axis=-1) for _, outputs in self._outputs(points, 0)), np.zeros(points.shape[:-1])
-        )
+        return sum((outputs[0].sum(axis=-1) for _, outputs in self._outputs(points, 0)), np.zeros(points.shape[:-1]))
 
     def add_slopes(self, points: Array, values: Array, gradients: Array) -> None:
         """Add the value and the gradient at each of several points."""
@@ -95,13 +91,9 @@ class RowSum:
         gradient[..., predictor.columns] += totals @ predictor.matrix
         if predictor.level is not None:
             codes = np.broadcast_to(predictor.level, slope.shape[-1])
-            gradient[..., : self.levels] += group_sums(
-                codes, (slope * predictor.level_weight).T, self.levels
-            ).T
+            gradient[..., : self.levels] += group_sums(codes, (slope * predictor.level_weight).T, self.levels).T
 
-    def _add_information(
-        self, first: Predictor, second: Predictor, weight: Array, information: Arrow
-    ) -> None:
+    def _add_information(self, first: Predictor, second: Predictor, weight: Array, information: Arrow) -> None:
         left, right = first.matrix, second.matrix
         if len(left) == 1:
             block = left.T * (weight.sum() * right if len(right) == 1 else weight @ right)

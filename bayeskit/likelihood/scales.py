@@ -26,9 +26,7 @@ class Tabulated:
     def constrain(self, heights: Array) -> Array:
         with np.errstate(all="ignore"):
             values = nodes.value(self.function, np.asarray(heights, dtype=float)[..., None])[..., 0]
-        return np.where(
-            heights < self.heights[0], self.lower, np.where(heights > self.heights[-1], self.upper, values)
-        )
+        return np.where(heights < self.heights[0], self.lower, np.where(heights > self.heights[-1], self.upper, values))
 
     def unconstrain(self, values: Array) -> Array:
         index = np.clip(np.searchsorted(self.values, values), 1, len(self.values) - 1)
@@ -38,9 +36,7 @@ class Tabulated:
             below = self.constrain(middle) < values
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         inside = (self.lower < values) & (values < self.upper)
-        return np.select(
-            [inside, values == self.lower, values == self.upper], [high, -np.inf, np.inf], np.nan
-        )
+        return np.select([inside, values == self.lower, values == self.upper], [high, -np.inf, np.inf], np.nan)
 
     def slope(self, heights: Array) -> Array:
         step = 1e-6 * np.maximum(np.abs(heights), 1e-3)

@@ -31,15 +31,9 @@ def screened_points(terms: list[Term], layout: Layout, base: Array, is_known: Ar
             candidates = np.vstack([candidates[:CANDIDATES], drawn])
     values = sum(_log_density(term).values(candidates) for term in terms)
     # Of the many points on a plateau, those of ordinary size are the better starts.
-    is_real = [
-        layout.parameter_at(position).range.is_real for position in range(min(layout.size, MOST_LINEAR))
-    ]
-    sizes = np.where(
-        is_real, np.log(np.abs(candidates[:, : len(is_real)]) + 1e-30), candidates[:, : len(is_real)]
-    )
-    values = values - 0.1 * np.maximum(np.abs(sizes - np.nanmedian(sizes, axis=0)) - 3, 0).clip(None, 30).sum(
-        axis=1
-    )
+    is_real = [layout.parameter_at(position).range.is_real for position in range(min(layout.size, MOST_LINEAR))]
+    sizes = np.where(is_real, np.log(np.abs(candidates[:, : len(is_real)]) + 1e-30), candidates[:, : len(is_real)])
+    values = values - 0.1 * np.maximum(np.abs(sizes - np.nanmedian(sizes, axis=0)) - 3, 0).clip(None, 30).sum(axis=1)
     ranked = np.argsort(-np.where(np.isfinite(values), values, -np.inf), kind="stable")
     ranked = ranked[np.sort(np.unique(values[ranked].round(6), return_index=True)[1])]
     # The best few lie in one basin, so the rest are taken at widening steps down the ranking.
@@ -67,9 +61,7 @@ def _random_points(layout: Layout, scales: Array, rng: np.random.Generator) -> A
     points = np.empty((count, layout.size))
     for name, parameter in layout.parameters.items():
         shape, within = (count, parameter.length), parameter.range
-        typical = scales[
-            rng.integers(len(scales), size=count), rng.integers(scales.shape[1], size=count), None
-        ]
+        typical = scales[rng.integers(len(scales), size=count), rng.integers(scales.shape[1], size=count), None]
         magnitudes = typical * rng.lognormal(0, rng.choice([0.02, 0.3, 1.0], (count, 1)), shape)
         if within.is_bounded:
             drawn = rng.normal(0, 1.5, shape)
@@ -85,8 +77,8 @@ def _random_points(layout: Layout, scales: Array, rng: np.random.Generator) -> A
 def _with_linear_parts_fitted(mean: Node, rough: Array, layout: Layout, points: Array) -> Array:
     """Refit by least squares the parameters in which the mean is linear, so that only the others need luck."""
     positions = np.arange(layout.size)
-    is_positive = np.array([layout.parameter_at(j).range == NONNEGATIVE for j in positions])
-    is_real = np.array([layout.parameter_at(j).range.is_real for j in positions])
+    is_positive = np.array([layout.parameter_at(j).range == NONNEGATIVE for j in range(layout.size)])
+    is_real = np.array([layout.parameter_at(j).range.is_real for j in range(layout.size)])
     points = np.where(is_real & (points == 0), 1e-3, points)
 
     def times(factors: Array) -> Array:
@@ -94,7 +86,7 @@ def _with_linear_parts_fitted(mean: Node, rough: Array, layout: Layout, points: 
 
     here = nodes.value(mean, points)
     columns: dict[int, Array] = {}
-    for position in np.flatnonzero(is_real | is_positive):
+    for position in np.flatnonzero(is_real | is_positive).tolist():
         column = nodes.value(mean, times(1.0 + (positions == position))) - here
         tripled = nodes.value(mean, times(1.0 + 2 * np.isin(positions, [*columns, position])))
         misses = np.abs(tripled - here - 2 * sum(columns.values(), column)).max(axis=1)
@@ -122,11 +114,7 @@ def _scales(terms: list[Term], rng: np.random.Generator, draws: int = 64) -> Arr
         pools += [sampled, sampled, np.full(draws, outcomes.std())]
         for leaf in nodes.leaves(*term.arguments.values()):
             # A positive input that multiplies an exponential has become a logarithm in an offset.
-            inputs = (
-                [*leaf.matrix.T[:8], leaf.offset, np.exp(leaf.offset)]
-                if isinstance(leaf, Predictor)
-                else [leaf]
-            )
+            inputs = [*leaf.matrix.T[:8], leaf.offset, np.exp(leaf.offset)] if isinstance(leaf, Predictor) else [leaf]
             for values in (rng.choice(values, draws) for values in inputs if len(values) > 1):
                 pools += [values, 1 / values, sampled / values]
     scales = np.array(pools)

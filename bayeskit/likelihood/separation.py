@@ -33,11 +33,7 @@ class Separation:
 
     @property
     def _searched(self) -> Predictor:
-        return (
-            self.rows
-            if len(self.face.coordinates.absent)
-            else replace(self.rows, level=None, level_weight=None)
-        )
+        return self.rows if len(self.face.coordinates.absent) else replace(self.rows, level=None)
 
     @cached_property
     def cone(self) -> sparse.csr_array:
@@ -47,22 +43,18 @@ class Separation:
         matrix = sparse.csr_array(np.where(np.abs(bound.matrix) > 1e-11, bound.matrix, 0.0))
         if coordinates.levels:
             entries = (bound.level_weight, (np.arange(count), bound.level))
-            matrix = sparse.hstack(
-                [sparse.csr_array(entries, (count, coordinates.levels)), matrix], format="csr"
-            )
+            matrix = sparse.hstack([sparse.csr_array(entries, (count, coordinates.levels)), matrix], format="csr")
         lengths = np.sqrt(matrix.multiply(matrix).sum(axis=1))
         return sparse.diags_array(self.signs / np.where(lengths > 0, lengths, 1.0)) @ matrix
 
     def heading(self, contrast: Predictor) -> float:
         """The sign of the infinity that a contrast runs to, or NaN if the supremum is reached at any value."""
         outer = self.face.coordinates
-        coefficients = np.concatenate(
-            [outer.drift(contrast)[0], contrast.coefficients(outer.total)[outer.absent]]
-        )
+        coefficients = np.concatenate([outer.drift(contrast)[0], contrast.coefficients(outer.total)[outer.absent]])
         direction = self._coordinates.contrasts(coefficients)
         if self._is_orthant:
             signs = np.sign(direction * self._orthant)
-            rises, falls = (signs > 0).any(), (signs < 0).any()
+            rises, falls = bool((signs > 0).any()), bool((signs < 0).any())
         else:
             rises, falls = cones.can_increase(self.cone, direction), cones.can_increase(self.cone, -direction)
         return float(rises) - float(falls) if rises != falls else np.nan
@@ -115,10 +107,7 @@ def _supposing(objective: Objective, signs: list[Array]) -> Separation | None:
             rows = np.flatnonzero(sign)
             parts.append(_moves(outer, term.location[1].take(rows), len(rows)))
             count += term.weights[rows].sum()
-    fields = (
-        np.concatenate([getattr(part, name) for part in parts])
-        for name in ("matrix", "level", "level_weight")
-    )
+    fields = (np.concatenate([getattr(part, name) for part in parts]) for name in ("matrix", "level", "level_weight"))
     moved = Predictor(np.zeros(1), parts[0].columns, *fields)
     return Separation(face, moved, np.concatenate([sign[sign != 0] for sign in signs]), count)
 
@@ -128,7 +117,7 @@ def _moves(outer: Coordinates, predictor: Predictor, rows: int) -> Predictor:
     aliased = outer.null.shape[1]
     level = np.broadcast_to(-1 if predictor.level is None else predictor.level, rows)
     is_free = np.isin(level, outer.absent)
-    weight = is_free * (0.0 if predictor.level_weight is None else predictor.level_weight)
+    weight = is_free * predictor.level_weight
     matrix = np.broadcast_to(outer.drift(predictor), (rows, aliased))
     return Predictor(
         np.zeros(1),
@@ -140,4 +129,5 @@ def _moves(outer: Coordinates, predictor: Predictor, rows: int) -> Predictor:
 
 
 def _keys(moves: Predictor) -> list[bytes]:
+    assert moves.level is not None
     return [row.tobytes() for row in np.column_stack([moves.matrix, moves.level, moves.level_weight])]

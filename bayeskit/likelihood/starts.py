@@ -29,9 +29,7 @@ def _guesses(term: Term, flat: bool) -> list[tuple[Predictor, Array]]:
             rough = rough.mean(keepdims=True) if flat else rough
             linked = link(rough) if link else rough
             if not np.isfinite(linked).all():
-                linked = np.nan_to_num(
-                    link(rough.mean(keepdims=True)) if link else rough, posinf=0.0, neginf=0.0
-                )
+                linked = np.nan_to_num(link(rough.mean(keepdims=True)) if link else rough, posinf=0.0, neginf=0.0)
             found.append((form[1], linked))
     return found
 
@@ -62,9 +60,7 @@ def starting_points(objective: "RowObjective") -> Array:
             * np.abs(points).max(axis=1, keepdims=True, initial=0)
             * np.random.default_rng(0).normal(size=objective.size)
         )
-        points = points[
-            [np.isfinite(objective.values(points + nudges) + objective.values(points - nudges)).argmax()]
-        ]
+        points = points[[np.isfinite(objective.values(points + nudges) + objective.values(points - nudges)).argmax()]]
     free, stated = coordinates.free(guess), np.zeros(layout.size, dtype=bool)
     for name, parameter in layout.parameters.items():
         if parameter.start is not None:

@@ -36,11 +36,7 @@ def without_repeats(term: Term) -> Term:
 def _row_arrays(term: Term) -> list[Array]:
     arrays = [term.y]
     for leaf in nodes.leaves(*term.arguments.values()):
-        parts = (
-            [leaf.offset, *leaf.matrix.T, leaf.level, leaf.level_weight]
-            if isinstance(leaf, Predictor)
-            else [leaf]
-        )
+        parts = [leaf.offset, *leaf.matrix.T, leaf.level, leaf.level_weight] if isinstance(leaf, Predictor) else [leaf]
         arrays += [part for part in parts if isinstance(part, np.ndarray) and len(part) > 1]
     return arrays
 

@@ -9,6 +9,7 @@ import numpy as np
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.operations import OPERATIONS
+from bayeskit.declaration.parameters import MOST_COLUMNS
 from bayeskit.declaration.ranges import NONNEGATIVE, Range
 from bayeskit.errors import DataError, NotApplicableError
 from bayeskit.likelihood import lowering, nodes
@@ -64,9 +65,7 @@ class Term:
         return replace(self, arguments={name: function(node) for name, node in self.arguments.items()})
 
     def with_predictors(self, change: Callable[[Predictor], Node]) -> "Term":
-        return self.mapped(
-            nodes.leaf_mapper(lambda leaf: change(leaf) if isinstance(leaf, Predictor) else leaf)
-        )
+        return self.mapped(nodes.leaf_mapper(lambda leaf: change(leaf) if isinstance(leaf, Predictor) else leaf))
 
     def take(self, rows: Array) -> "Term":
         return replace(self.mapped(nodes.take_rows(rows)), y=self.y[rows], weights=self.weights[rows])
@@ -95,12 +94,10 @@ def lower_terms(declaration: Declaration, layout: Layout, natural: bool = False)
     for name, observed in declaration.observed.items():
         distribution = observed.distribution
         arguments = {key: observed.known.get(key) for key in distribution.arguments}
-        arguments |= {
-            key: lower(part) for key, part in distribution.arguments.items() if key not in observed.known
-        }
+        arguments |= {key: lower(part) for key, part in distribution.arguments.items() if key not in observed.known}
         terms.append(Term(name, type(distribution), observed.outcomes, arguments, observed.frequencies))
     levels = _many_levels(layout, terms)
-    if layout.size - len(levels) > lowering.MOST_COLUMNS:
+    if layout.size - len(levels) > MOST_COLUMNS:
         raise lowering.too_many_parameters(layout.size - len(levels))
     compacted = [lowering.compact(list(term.arguments.values()), levels) for term in terms]
     return [

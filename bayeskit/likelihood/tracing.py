@@ -97,9 +97,7 @@ class Tracer:
             anchor, height = knot.summit.anchor, goal if step == goal - knot.height else knot.height + step
             point = self._level(height).restore(anchor.point + step * knot.tangent, anchor.across)
             before, after = (
-                np.full(2, np.nan)
-                if point is None
-                else self.objective.values(np.array([anchor.point, point]))
+                np.full(2, np.nan) if point is None else self.objective.values(np.array([anchor.point, point]))
             )
             if point is not None and np.isfinite(after):
                 # A poor prediction may end on another ridge, so it counts only if it ends no lower than expected.
@@ -130,11 +128,7 @@ class Tracer:
         for _ in range(MOST_STEPS):
             if knot.height == goal:
                 return
-            nearer = (
-                goal
-                if abs(goal - knot.height) <= step
-                else knot.height + np.copysign(step, goal - knot.height)
-            )
+            nearer = goal if abs(goal - knot.height) <= step else knot.height + np.copysign(step, goal - knot.height)
             reached = self._advance(knot, float(nearer))
             if reached is None:
                 return
@@ -191,9 +185,7 @@ class Tracer:
                 height = float(heights[index])
                 if not is_level:
                     step = max(2 * self.spread, abs(knot.height - self.height_at_home))
-                    history, is_level = self._outwards(
-                        knot, height, step, -NOTHING if np.isinf(height) else -np.inf
-                    )
+                    history, is_level = self._outwards(knot, height, step, -NOTHING if np.isinf(height) else -np.inf)
                     is_level = is_level and self._is_level(history, 1e-5, self.spread)
                     knot = self._best(history[-1])
                 if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread:
@@ -234,8 +226,7 @@ class Tracer:
             if reached.drop > cutoff:
                 return reached
             if peak is None and (
-                reached.slope * knot.slope < 0
-                or self._is_level(history, 1e-3 * (cutoff - reached.drop), self.far)
+                reached.slope * knot.slope < 0 or self._is_level(history, 1e-3 * (cutoff - reached.drop), self.far)
             ):
                 break
         return None

@@ -52,9 +52,7 @@ class Arrow:
 
     def dot(self, vector: Array) -> Array:
         head, tail = vector[: len(self.diagonal)], vector[len(self.diagonal) :]
-        return np.concatenate(
-            [self.diagonal * head + self.cross @ tail, head @ self.cross + self.dense @ tail]
-        )
+        return np.concatenate([self.diagonal * head + self.cross @ tail, head @ self.cross + self.dense @ tail])
 
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.dense.sum() + self.diagonal.sum() + self.cross.sum()))

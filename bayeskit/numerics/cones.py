@@ -52,7 +52,5 @@ def furthest(cone: sparse.csr_array, objective: Array) -> Array:
             options={"primal_feasibility_tolerance": 1e-10},
         )
         if not solution.success:
-            raise ConvergenceError(
-                f"The linear programme that looks for separation failed: {solution.message}"
-            )
+            raise ConvergenceError(f"The linear programme that looks for separation failed: {solution.message}")
         direction = solution.x

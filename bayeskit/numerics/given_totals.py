@@ -79,9 +79,7 @@ class NoncentralHypergeometric:
         self._weights, self._chances = terms / probability, success / factors
         self._row_weights = strata.to_rows(self._weights)
         self.expected = trials * (self._row_weights * self._chances).real.sum(axis=0)
-        self.log_density = strata.sums(counts * logit - trials * special.softplus(logit)) - np.log(
-            probability
-        )
+        self.log_density = strata.sums(counts * logit - trials * special.softplus(logit)) - np.log(probability)
         self.score = counts - self.expected
 
     def information(self, design: Array) -> Array:
@@ -108,9 +106,7 @@ def tilt(strata: Strata, totals: Array, trials: Array, predictor: Array) -> Arra
             break
         low, high = np.where(miss < 0, intercept, low), np.where(miss > 0, intercept, high)
         newton = intercept - miss / strata.sums(trials * chance * (1 - chance))
-        intercept = np.where(
-            far, np.where((low < newton) & (newton < high), newton, (low + high) / 2), intercept
-        )
+        intercept = np.where(far, np.where((low < newton) & (newton < high), newton, (low + high) / 2), intercept)
     return logit
 
 

@@ -17,6 +17,8 @@ def expit(x: Array) -> Array:
 
 
 def softplus(x: Array) -> Array:
+    if np.max(x, initial=0.0) < LARGEST_EXPONENT:
+        return np.log1p(np.exp(x))
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 

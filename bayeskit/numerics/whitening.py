@@ -38,9 +38,7 @@ def whiten(blocks: list[Block], raw_norms: Array) -> Whitening:
         # Cross-products square the condition number, so they serve only designs far from singular.
         upper, failed = linalg.lapack.dpotrf(gram / norms / norms[:, None])
         if not failed and upper.diagonal().min() > 1e-4:
-            return Whitening(
-                linalg.lapack.dtrtri(upper)[0] / norms[:, None], upper * norms, np.zeros((size, 0))
-            )
+            return Whitening(linalg.lapack.dtrtri(upper)[0] / norms[:, None], upper * norms, np.zeros((size, 0)))
     return _reveal_rank(_triangle(blocks, size), norms, raw_norms)
 
 

@@ -53,9 +53,7 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     ax.set_yticks(list(ticks), list(ticks.values()))
     ax.set_ylim(min(depths.values(), default=0) - BAR_SPACING / 1.5, 1.05)
     ax.set_ylabel("relative to the maximum", loc="top", labelpad=-50)
-    ax.set_xlabel(
-        textwrap.shorten(panel.target, 70) if " " in panel.target else panel.target, parse_math=False
-    )
+    ax.set_xlabel(textwrap.shorten(panel.target, 70) if " " in panel.target else panel.target, parse_math=False)
     _set_axis(ax, panel)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=4)
@@ -82,13 +80,9 @@ def _draw_posterior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
     shown = draws[(panel.values[0] <= draws) & (draws <= panel.values[-1])]
     if len(np.unique(shown)) < 10:
         return
-    grid, density, _ = array_stats.kde(
-        np.log(shown) if panel.is_logarithmic else shown, bw="silverman", bw_fct=1.3
-    )
+    grid, density, _ = array_stats.kde(np.log(shown) if panel.is_logarithmic else shown, bw="silverman", bw_fct=1.3)
     grid, colour = np.exp(grid) if panel.is_logarithmic else grid, PARADIGM_COLOURS["bayesian"]
-    ax.fill_between(
-        grid, density / density.max(), color=colour, alpha=0.22, linewidth=0, label="posterior", zorder=1
-    )
+    ax.fill_between(grid, density / density.max(), color=colour, alpha=0.22, linewidth=0, label="posterior", zorder=1)
 
 
 def _draw_interval(ax: Axes, panel: Panel, row: Row, depth: float, colour: str) -> None:

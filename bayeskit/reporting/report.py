@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Hashable
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import groupby
@@ -77,26 +78,25 @@ def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
     summary = az.summary(_first_elements(posterior, MOST_SUMMARISED), kind="all", round_to="none")
     columns = {"mean": text.number, "sd": text.number, "mcse_mean": lambda value: text.number(value, 2)}
     columns |= {"ess_bulk": "{:,.0f}".format, "ess_tail": "{:,.0f}".format, "r_hat": "{:.3f}".format}
-    rows = [
-        [str(name), *(show(row[column]) for column, show in columns.items())]
-        for name, row in summary.iterrows()
-    ]
+    rows = [[str(name), *(show(row[column]) for column, show in columns.items())] for name, row in summary.iterrows()]
     traced = _first_elements(posterior, MOST_TRACED)
     count = sum(values[0, 0].size for values in traced.values())
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
         layout = {"figsize": (9.0, 1.7 * ((count + 1) // 2)), "layout": "constrained"}
-        figure = (
-            az.plot_trace(traced, backend="matplotlib", col_wrap=2, figure_kwargs=layout).viz["figure"].item()
-        )
+        visuals = {"trace": {"linewidth": 0.4, "alpha": 0.6}, "title": {"size": 9}, "xlabel": False}
+        plot = az.plot_trace(traced, backend="matplotlib", col_wrap=2, visuals=visuals, figure_kwargs=layout)
+        figure = plot.viz["figure"].item()
         traces = _embedded(figure, dpi=110)
     pyplot.close(figure)
     divergences = int(tree["sample_stats"]["diverging"].sum())
-    run = f"{posterior.sizes['chain']} chains of {posterior.sizes['draw']:,} NUTS draws, with {divergences:,} divergences."
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    run = f"{chains} chains of {draws:,} NUTS draws, with {divergences:,} divergences."
     return Diagnostics(run, tree.attrs["sampling_problems"], ["", *columns], rows, total - len(rows), traces)
 
 
 def _first_elements(posterior: "xarray.Dataset", most: int) -> "xarray.Dataset":
-    names, cuts = [], {}
+    names = []
+    cuts: dict[Hashable, slice] = {}
     for name, values in posterior.items():
         if most > 0:
             names.append(name)

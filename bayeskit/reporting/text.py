@@ -37,9 +37,7 @@ def digits_for(estimate: float, lower: float, upper: float) -> int:
     return min(max(4, 3 + math.floor(math.log10(size / width))), 15) if 0 < width < size < math.inf else 4
 
 
-def interval(
-    estimate: float, lower: float, upper: float, lower_status: Any = None, upper_status: Any = None
-) -> str:
+def interval(estimate: float, lower: float, upper: float, lower_status: Any = None, upper_status: Any = None) -> str:
     """A square bracket marks an end at a boundary of the range."""
     if math.isnan(lower):
         return "–"
@@ -73,9 +71,7 @@ def _paragraphs(notes: list[str]) -> list[str]:
     return ["", *(textwrap.fill(note, 100, subsequent_indent="    ") for note in notes)] if notes else []
 
 
-def fit_summary(
-    heading: list[str], table: pd.DataFrame, k: float | None, notes: list[str], most: int = 200
-) -> Text:
+def fit_summary(heading: list[str], table: pd.DataFrame, k: float | None, notes: list[str], most: int = 200) -> Text:
     rows = []
     for name, row in zip(table.index[:most], table.itertuples(index=False), strict=False):
         digits = digits_for(row.estimate, 0, 4 * row.se)
@@ -88,10 +84,7 @@ def fit_summary(
 
 
 def as_table(rows: list[Row]) -> str:
-    marks = {
-        note: f"[{index}]"
-        for index, note in enumerate(dict.fromkeys(row.note for row in rows if row.note), 1)
-    }
+    marks = {note: f"[{index}]" for index, note in enumerate(dict.fromkeys(row.note for row in rows if row.note), 1)}
     lines, previous = [], None
     for row in rows:
         target, previous = row.target * (row.target != previous), row.target

@@ -52,9 +52,7 @@ class Interval:
 
     def __iter__(self) -> Iterator[float]:
         if len(self.ends) > 1:
-            raise NotApplicableError(
-                f"This set is in {len(self.ends)} pieces, {self}. Read them from .pieces."
-            )
+            raise NotApplicableError(f"This set is in {len(self.ends)} pieces, {self}. Read them from .pieces.")
         return iter((self.lower, self.upper))
 
     def __contains__(self, value: float) -> bool:

@@ -38,13 +38,10 @@ def read_table(path: Path) -> pd.DataFrame:
         )
     except (csv.Error, pd.errors.ParserError) as error:
         raise DataError(
-            f"The rows of {path.name} do not line up ({str(error).strip()}). "
-            "Quote any cell that holds the separator."
+            f"The rows of {path.name} do not line up ({str(error).strip()}). Quote any cell that holds the separator."
         ) from None
     if not isinstance(frame.index, pd.RangeIndex):
-        raise DataError(
-            f"The rows of {path.name} have more cells than its header has names. Name every column."
-        )
+        raise DataError(f"The rows of {path.name} have more cells than its header has names. Name every column.")
     repeated = [name for name, count in Counter(header).items() if name and count > 1]
     if repeated:
         raise DataError(f"{path.name} has more than one column named {listing(repeated)}. Rename one.")

@@ -40,9 +40,7 @@ def _from_mapping(data: Mapping[str, Any]) -> pd.DataFrame:
     # Columns pair up by position: aligning Series on their indexes would invent or reorder rows.
     columns = {name: value.array if isinstance(value, pd.Series) else value for name, value in data.items()}
     try:
-        return pd.DataFrame(
-            columns, index=[0] if columns and all(map(np.isscalar, columns.values())) else None
-        )
+        return pd.DataFrame(columns, index=[0] if columns and all(map(np.isscalar, columns.values())) else None)
     except ValueError:
         shapes = ", ".join(f"{name!r} has {np.size(value)}" for name, value in data.items())
         raise DataError(f"Columns must be flat and of one length, but {shapes} values.") from None
@@ -61,9 +59,7 @@ def match_case(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
 
 def column(frame: pd.DataFrame | None, name: str) -> pd.Series:
     if frame is None:
-        raise DataError(
-            f"The model uses column {name!r} but has no data. Pass them first: bk.Model(data, ...)."
-        )
+        raise DataError(f"The model uses column {name!r} but has no data. Pass them first: bk.Model(data, ...).")
     if name not in frame.columns:
         raise DataError(f"The data have no column {name!r}. {suggestion(name, frame.columns)}")
     values = frame[name]
@@ -88,8 +84,7 @@ def require_complete(values: pd.Series) -> None:
     missing = values.isna().to_numpy()
     if missing.any():
         raise DataError(
-            f"Column {values.name!r} has {count_and_place(missing, values.index, 'missing')}. "
-            "Fill or drop those rows."
+            f"Column {values.name!r} has {count_and_place(missing, values.index, 'missing')}. Fill or drop those rows."
         )
 
 
@@ -140,9 +135,7 @@ def reject_stray_words(values: pd.Series) -> None:
 
 def _reads_as_number(cell: object) -> bool:
     try:
-        float(
-            str(cell).strip("$€£%<> ").replace(",", "").replace("−", "-").replace("\xa0", "").replace(" ", "")
-        )
+        float(str(cell).strip("$€£%<> ").replace(",", "").replace("−", "-").replace("\xa0", "").replace(" ", ""))
     except ValueError:
         return False
     return not isinstance(cell, str) or any(character.isdigit() for character in cell)

@@ -56,6 +56,4 @@ def _whole_parameters(terms: list[Term], layout: Layout) -> Array:
         read[predictor.columns] = True
         if predictor.level is not None:
             read[predictor.level] = True
-    return np.concatenate(
-        [positions for name, positions in layout.positions.items() if read[layout.block(name)].any()]
-    )
+    return np.concatenate([positions for name, positions in layout.positions.items() if read[layout.block(name)].any()])

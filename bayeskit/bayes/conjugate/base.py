@@ -43,10 +43,8 @@ def scaled_parameter(term: Term, argument: str) -> tuple[Array, Array]:
             positions, multiples = node.level, node.level_weight
         else:
             positions, multiples = node.columns[(node.matrix != 0).argmax(axis=1)], node.matrix.sum(axis=1)
-        is_single = (node.level is None) == bool(len(node.columns)) and (
-            (node.matrix != 0).sum(axis=1) <= 1
-        ).all()
-        if is_single and multiples is not None and (multiples >= 0).all():
+        is_single = (node.level is None) == bool(len(node.columns)) and ((node.matrix != 0).sum(axis=1) <= 1).all()
+        if is_single and (multiples >= 0).all():
             return np.broadcast_to(positions, len(term.y)), np.broadcast_to(multiples, len(term.y))
     raise NotApplicableError(
         f"{argument} of {term.name!r} is not one parameter in each row, or a known multiple of one."
@@ -64,9 +62,7 @@ def prior_arguments(
     return pair[0], pair[1]
 
 
-def _read_prior(
-    parameter: Parameter, read: Callable[[Distribution], tuple[Any, Any] | None], wanted: str
-) -> Array:
+def _read_prior(parameter: Parameter, read: Callable[[Distribution], tuple[Any, Any] | None], wanted: str) -> Array:
     numbers = read(parameter.prior) if parameter.prior else None
     if numbers is None or not all(isinstance(plain(number), np.ndarray) for number in numbers):
         raise NotApplicableError(

@@ -21,8 +21,7 @@ DISTRIBUTIONS = (Binomial, Bernoulli)
 
 def _shapes(prior: Distribution) -> tuple[Any, Any] | None:
     if isinstance(prior, Uniform) and all(
-        np.all(getattr(a, "value", None) == end)
-        for a, end in zip(prior.arguments.values(), (0, 1), strict=True)
+        np.all(getattr(a, "value", None) == end) for a, end in zip(prior.arguments.values(), (0, 1), strict=True)
     ):
         return 1.0, 1.0
     return (prior.arguments["alpha"], prior.arguments["beta"]) if isinstance(prior, Beta) else None
@@ -31,9 +30,7 @@ def _shapes(prior: Distribution) -> tuple[Any, Any] | None:
 def _entries(term: Term) -> Array:
     positions, multiples = scaled_parameter(term, "p")
     if (multiples != 1).any():
-        raise NotApplicableError(
-            f"p of {term.name!r} is a multiple of a parameter, not the parameter itself."
-        )
+        raise NotApplicableError(f"p of {term.name!r} is a multiple of a parameter, not the parameter itself.")
     return positions
 
 
@@ -49,12 +46,8 @@ def update(terms: list[Term], layout: Layout, positions: Array) -> Update:
 
     def predictive(term: Term) -> Frozen:
         entries = alike(_entries(term))
-        return stats.betabinom(
-            alike(term.known.get("n", np.ones(1)).astype(int)), alpha[entries], beta[entries]
-        )
+        return stats.betabinom(alike(term.known.get("n", np.ones(1)).astype(int)), alpha[entries], beta[entries])
 
     point = marginal(positions).mean()
-    log_ratio = stats.beta.logpdf(point, before[0][positions], before[1][positions]) - marginal(
-        positions
-    ).logpdf(point)
+    log_ratio = stats.beta.logpdf(point, before[0][positions], before[1][positions]) - marginal(positions).logpdf(point)
     return Update("beta-binomial", positions, point, float(log_ratio.sum()), marginal, predictive)

@@ -8,9 +8,9 @@ from scipy import linalg, stats
 from bayeskit.bayes.conjugate.base import Frozen, Update, alike, prior_arguments
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.declaration.parameters import MOST_CELLS, MOST_COLUMNS
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.layout import Layout
-from bayeskit.likelihood.lowering import MOST_CELLS, MOST_COLUMNS
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
@@ -58,9 +58,7 @@ def update(terms: list[Term], layout: Layout, positions: Array) -> Update:
         if not np.ndim(entries):
             return stats.norm(mean[index], np.linalg.norm(root[index]))
         lower = np.linalg.qr(root[index].T, mode="r").T
-        return stats.multivariate_normal(
-            mean[index], stats.Covariance.from_cholesky(lower * np.sign(lower.diagonal()))
-        )
+        return stats.multivariate_normal(mean[index], stats.Covariance.from_cholesky(lower * np.sign(lower.diagonal())))
 
     def predictive(term: Term) -> Frozen:
         design, offset, sd = _linear_parts(term, positions)

@@ -105,6 +105,4 @@ class BetaByMean(Distribution):
         return self.arguments["mu"]
 
 
-FAMILY = Family(
-    "beta", BetaByMean, ("logit", "probit", "cloglog"), extras={"kappa": lambda _: LogNormal(2.5, 2.5)}
-)
+FAMILY = Family("beta", BetaByMean, ("logit", "probit", "cloglog"), extras={"kappa": lambda _: LogNormal(2.5, 2.5)})

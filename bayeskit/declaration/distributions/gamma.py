@@ -114,6 +114,4 @@ class InverseGamma(Distribution):
         return Gamma.guess(1 / y, known)
 
 
-FAMILY = Family(
-    "gamma", GammaByMean, ("log", "identity", "inverse"), extras={"shape": lambda _: LogNormal(1.5, 2.5)}
-)
+FAMILY = Family("gamma", GammaByMean, ("log", "identity", "inverse"), extras={"shape": lambda _: LogNormal(1.5, 2.5)})

@@ -19,11 +19,7 @@ class Uniform(Distribution):
     def __init__(self, lower: Operand = 0.0, upper: Operand = 1.0) -> None:
         super().__init__(lower, upper)
         first, last = self.arguments.values()
-        if (
-            isinstance(first, Constant)
-            and isinstance(last, Constant)
-            and not np.all(first.value < last.value)
-        ):
+        if isinstance(first, Constant) and isinstance(last, Constant) and not np.all(first.value < last.value):
             raise ModelError(f"Uniform needs lower < upper, not {first} and {last}.")
 
     @staticmethod
@@ -35,6 +31,4 @@ class Uniform(Distribution):
         return rng.uniform(lower, upper, size)
 
     def prior_range(self) -> Range:
-        return Range(
-            float(np.min(plain(self.arguments["lower"]))), float(np.max(plain(self.arguments["upper"])))
-        )
+        return Range(float(np.min(plain(self.arguments["lower"]))), float(np.max(plain(self.arguments["upper"]))))

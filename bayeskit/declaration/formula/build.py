@@ -40,9 +40,7 @@ class Formula:
         labels = outcome_labels(data[outcome], family)
         weights = None if self.weights is None else Column(self.weights)
         distribution = self._distribution(family, link, design, parameters)
-        declaration = declare(
-            data, {outcome: Observation(distribution, Column(outcome), weights, labels)}, parameters
-        )
+        declaration = declare(data, {outcome: Observation(distribution, Column(outcome), weights, labels)}, parameters)
         if labels:
             notes.append(f"The event is {outcome} = {str(labels[1])!r}, against {str(labels[0])!r}.")
         notes += _design_notes(design)
@@ -57,9 +55,7 @@ class Formula:
         options = {"trials": self.trials, "offset": self.offset, "weights": self.weights}
         for option, name in options.items():
             if name is not None and not isinstance(name, str):
-                raise ModelError(
-                    f"{option}= must be the name of a column. Add the values to the data as one."
-                )
+                raise ModelError(f"{option}= must be the name of a column. Add the values to the data as one.")
         reserved = [name for name in options.values() if name is not None]
         frame = frames.as_frame(source)
         parsed = parse(self.text, [name for name in frame.columns if isinstance(name, str)], reserved)
@@ -86,9 +82,7 @@ class Formula:
                 "logit, a Poisson log or a normal identity link. Use a factor instead."
             )
         if parsed.outcome.expr in parsed.predictors:
-            raise ModelError(
-                f"{parsed.outcome.expr!r} is on both sides of the formula. Remove it from the right."
-            )
+            raise ModelError(f"{parsed.outcome.expr!r} is on both sides of the formula. Remove it from the right.")
 
     def _distribution(
         self, family: Family, link: str, design: Design, parameters: dict[str, Parameter]
@@ -108,9 +102,7 @@ class Formula:
 
 
 def _parameters(family: Family, parsed: Parsed, design: Design) -> dict[str, Parameter]:
-    parameters = {
-        name: Parameter(name, term=term) for name, term in zip(design.names, design.terms, strict=True)
-    }
+    parameters = {name: Parameter(name, term=term) for name, term in zip(design.names, design.terms, strict=True)}
     if len(parameters) < len(design.names):
         raise ModelError("Two of the design's columns have the same name. Rename the column 'Intercept'.")
     for name in family.extras:
@@ -135,9 +127,7 @@ def _design_notes(design: Design) -> list[str]:
     for name, levels in design.levels.items():
         declared = getattr(design.source[name].dtype, "categories", None)
         if declared is not None and levels is not None and len(declared) > len(levels):
-            notes.append(
-                f"No row has {name} = {listing(declared.difference(levels))}, so it has no coefficient."
-            )
+            notes.append(f"No row has {name} = {listing(declared.difference(levels))}, so it has no coefficient.")
     if "Intercept" in design.names and len(design.names) > 1:
         notes.append("x̄·β is the other terms' contribution at the columns' means.")
     return notes

@@ -11,15 +11,12 @@ import pandas as pd
 from formulaic import ModelSpec
 from formulaic.errors import DataMismatchWarning
 
-from bayeskit.declaration.expressions import Constant, DataDependent, Dot, Expression, node
+from bayeskit.declaration.expressions import Constant, DataDependent, Dot, Expression
 from bayeskit.declaration.formula.parsing import Parsed
-from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.parameters import MOST_CELLS, MOST_COLUMNS, Parameter
 from bayeskit.errors import DataError, ModelError
 from bayeskit.numerics.arrays import Array
 from bayeskit.tables import frames
-
-MOST_COLUMNS = 2000
-MOST_CELLS = 400_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +48,13 @@ class Design:
         references = {}
         for factor, (_, state) in self.spec.encoder_state.items():
             levels = state.get("categories", [])
-            absent = [
-                level for level in levels if not any(f"{factor}[T.{level}]" in name for name in self.names)
-            ]
+            absent = [level for level in levels if not any(f"{factor}[T.{level}]" in name for name in self.names)]
             if len(absent) == 1 and len(levels) > 1:
                 references[factor] = absent[0]
         return references
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class LinearPredictor(DataDependent):
     """The design times the coefficients, which are this node's children."""
 
@@ -73,18 +68,14 @@ class LinearPredictor(DataDependent):
 
     def written_out(self) -> str:
         coefficients = [child.name for child in self.children[0].children if isinstance(child, Parameter)]
-        return " + ".join(
-            "β[Intercept]" if name == "Intercept" else f"β[{name}]·{name}" for name in coefficients
-        )
+        return " + ".join("β[Intercept]" if name == "Intercept" else f"β[{name}]·{name}" for name in coefficients)
 
 
 def build_design(parsed: Parsed, data: pd.DataFrame) -> Design:
     columns: dict[str, Any] = {}
     for name in parsed.predictors:
         values = frames.column(data, name)
-        only_coded = all(
-            parsed.coded.get(factor) == name for factor, used in parsed.columns.items() if name in used
-        )
+        only_coded = all(parsed.coded.get(factor) == name for factor, used in parsed.columns.items() if name in used)
         if values.dtype == object:
             values = values.infer_objects()
         if only_coded or isinstance(values.dtype, pd.CategoricalDtype):
@@ -114,30 +105,29 @@ def _check_size(parsed: Parsed, columns: dict[str, Any], rows: int) -> None:
     if total > MOST_COLUMNS or total * rows > MOST_CELLS:
         widest = max(widths, key=widths.__getitem__)
         raise ModelError(
-            f"The design would have about {total:,} columns ({widths[widest]:,} for {widest!r}) on {rows:,} rows; the limits "
-            f"are {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. Put a factor with many levels in strata()."
+            f"The design would have about {total:,} columns ({widths[widest]:,} for {widest!r}) on {rows:,} rows. "
+            f"The limits are {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. "
+            "Put a factor with many levels in strata()."
         )
 
 
 def materialise(spec: ModelSpec, columns: dict[str, Any], index: pd.Index) -> tuple[Array, ModelSpec]:
     """Run formulaic on checked columns, and turn whatever goes wrong into a named error."""
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(index)), copy=False)
+    # A frame costs more to set up than an array, but keeps each column contiguous, which long data repay.
+    output = "pandas" if len(index) > 10_000 else "numpy"
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
-            result = spec.update(output="numpy", na_action="ignore").get_model_matrix(frame, context={})
-            matrix = np.asarray(result, dtype=float)
+            result = spec.update(output=output, na_action="ignore").get_model_matrix(frame, context={})
+            matrix = np.asarray(result, dtype=float, order="F")
     except DataMismatchWarning as mismatch:
-        raise DataError(
-            f"A factor has a level that the model has not seen. {str(mismatch).split('. ')[0]}."
-        ) from None
+        raise DataError(f"A factor has a level that the model has not seen. {str(mismatch).split('. ')[0]}.") from None
     except Exception as error:  # A formula's transforms are arbitrary code, so anything may be raised.
         raise ModelError(f"Cannot build the formula's terms: {error}") from None
     if not np.isfinite(matrix.sum()):
         for name, values in zip(result.model_spec.column_names, matrix.T, strict=True):
             if not np.isfinite(values).all():
-                raise DataError(
-                    f"The term {name!r} has {frames.count_and_place(~np.isfinite(values), index, 'undefined or infinite')}. "
-                    "Drop those rows, or choose a transform that is defined there."
-                )
+                where = frames.count_and_place(~np.isfinite(values), index, "undefined or infinite")
+                raise DataError(f"The term {name!r} has {where}. Drop those rows, or choose another transform.")
     return matrix, result.model_spec

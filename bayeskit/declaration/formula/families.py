@@ -21,9 +21,7 @@ INVERSE_LINKS = {
 
 @cache
 def families() -> dict[str, Family]:
-    names = (
-        f"{distributions.__name__}.{module.name}" for module in pkgutil.iter_modules(distributions.__path__)
-    )
+    names = (f"{distributions.__name__}.{module.name}" for module in pkgutil.iter_modules(distributions.__path__))
     modules = map(importlib.import_module, names)
     return {module.FAMILY.name: module.FAMILY for module in modules if hasattr(module, "FAMILY")}
 

@@ -45,16 +45,10 @@ def parse(text: str, available: Collection[str], reserved: Collection[str]) -> P
     """`available` are the data's columns. A dot stands for all of them but the outcome and the `reserved`."""
     left, right = _sides(text, [name for name in available if name not in reserved])
     if len(left) != 1 or len(left[0].factors) != 1:
-        raise ModelError(
-            f"The formula {text!r} must have one outcome on the left. Write arithmetic as I(a + b)."
-        )
-    strata_terms = [
-        term for term in right if any(factor.expr.startswith("strata(") for factor in term.factors)
-    ]
+        raise ModelError(f"The formula {text!r} must have one outcome on the left. Write arithmetic as I(a + b).")
+    strata_terms = [term for term in right if any(factor.expr.startswith("strata(") for factor in term.factors)]
     if any(len(term.factors) > 1 for term in strata_terms):
-        raise ModelError(
-            "strata() cannot be part of an interaction. Write strata(a, b) for combinations of columns."
-        )
+        raise ModelError("strata() cannot be part of an interaction. Write strata(a, b) for combinations of columns.")
     terms = [term for term in right if term not in strata_terms]
     if strata_terms and not any(term.degree == 0 for term in terms):
         # Stratum effects hold the intercept, so factors are coded as they are beside one.
@@ -68,9 +62,7 @@ def parse(text: str, available: Collection[str], reserved: Collection[str]) -> P
     if len(strata_terms) > 1 or (
         strata_terms and not re.fullmatch(r"strata\(([^()]|`[^`]*`)+\)", str(strata_terms[0].factors[0].expr))
     ):
-        raise ModelError(
-            "Write one strata() term that names columns: strata(a), or strata(a, b) for combinations."
-        )
+        raise ModelError("Write one strata() term that names columns: strata(a), or strata(a, b) for combinations.")
     return Parsed(left[0].factors[0], SimpleFormula(terms), strata, columns, coded)
 
 
@@ -99,9 +91,7 @@ def _sides(text: str, dot: list[str]) -> tuple[list[Term], list[Term]]:
 def _check_size(text: str, bare: str, columns: int) -> None:
     """Refuse, before expanding it, a formula whose products would make too many terms."""
     if len(text) > LONGEST_TEXT:
-        raise ModelError(
-            f"A formula may be {LONGEST_TEXT:,} characters long. Use a dot for 'all other columns'."
-        )
+        raise ModelError(f"A formula may be {LONGEST_TEXT:,} characters long. Use a dot for 'all other columns'.")
     depth = 0
     for character in bare:
         depth += (character in "([{") - (character in ")]}")
@@ -162,15 +152,9 @@ def _columns(factor: Factor, available: Collection[str]) -> tuple[list[str], str
     tree = ast.parse(re.sub(r"`([^`]+)`|\bQ\((['\"])(.+?)\2\)", placeholder, factor.expr), mode="eval").body
     nodes = list(ast.walk(tree))
     called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-    names = [
-        quoted.get(node.id, node.id)
-        for node in nodes
-        if isinstance(node, ast.Name) and id(node) not in called
-    ]
+    names = [quoted.get(node.id, node.id) for node in nodes if isinstance(node, ast.Name) and id(node) not in called]
     columns = [
-        name
-        for name in dict.fromkeys(names)
-        if name in available or name not in {*TRANSFORMS, "int", "float", "str"}
+        name for name in dict.fromkeys(names) if name in available or name not in {*TRANSFORMS, "int", "float", "str"}
     ]
     match tree:
         case ast.Call(ast.Name(id="C"), [ast.Name(id=name), *_]):

@@ -36,8 +36,7 @@ def with_default_priors(
     reach = WIDTH * (spread if has_baseline else float(np.hypot(spread, centre)))
     means, spreads = _column_scales(design.matrix, weights)
     priors: dict[str, Distribution] = {
-        name: Normal(0.0, _two_digits(reach / scale))
-        for name, scale in zip(design.names, spreads, strict=True)
+        name: Normal(0.0, _two_digits(reach / scale)) for name, scale in zip(design.names, spreads, strict=True)
     }
     if design.names[:1] == ["Intercept"]:
         # The prior is on the predictor at the columns' means. An independent one on the intercept itself
@@ -92,9 +91,7 @@ def _linked_outcome(observed: Observed, link: str, offsets: Array, weights: Arra
             f"The outcome {observed.name!r} has mean {overall:g}, which the {link} link cannot reach with these "
             "offsets. Choose another link, or check that the offset is on the link's scale."
         )
-    spread = max(
-        float(_moments(np.where(np.isfinite(linked), linked, centre), weights)[1]), LEAST_SPREAD.get(link, 0)
-    )
+    spread = max(float(_moments(np.where(np.isfinite(linked), linked, centre), weights)[1]), LEAST_SPREAD.get(link, 0))
     if spread <= 1e-13 * abs(centre):
         spread = abs(centre) or 1.0
     return round(centre, 1 - int(np.floor(np.log10(spread)))) + 0.0, spread

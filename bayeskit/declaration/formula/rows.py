@@ -29,9 +29,7 @@ def usable_rows(
     """A copy of the named columns on the rows that count, and notes on the rows that do not."""
     if missing not in ("raise", "drop"):
         raise ModelError(f"missing= must be 'raise' or 'drop', not {missing!r}.")
-    data = pd.DataFrame(
-        {name: frames.column(frame, name).array for name in names}, index=frame.index, copy=True
-    )
+    data = pd.DataFrame({name: frames.column(frame, name).array for name in names}, index=frame.index, copy=True)
     notes = []
     gaps = data.isna().to_numpy()
     if gaps.any():
@@ -42,7 +40,8 @@ def usable_rows(
         if missing == "raise":
             raise DataError(
                 f"Values are missing in {incomplete.sum():,} of {len(data):,} rows: {counts}; the first is "
-                f"{frames.place(data.index, int(incomplete.argmax()))}. Fill them in, or pass missing='drop' to leave those rows out."
+                f"{frames.place(data.index, int(incomplete.argmax()))}. "
+                "Fill them in, or pass missing='drop' to leave those rows out."
             )
         notes.append(f"Dropped {incomplete.sum():,} of {len(data):,} rows with missing values: {counts}.")
         data = data[~incomplete]
@@ -66,9 +65,7 @@ def with_outcome(data: pd.DataFrame, parsed: Parsed) -> pd.DataFrame:
     inputs = {column: data[column].array for column in parsed.columns[name]}
     matrix, _ = materialise(ModelSpec(formula=SimpleFormula([Term([parsed.outcome])])), inputs, data.index)
     if matrix.shape[1] != 1:
-        raise ModelError(
-            f"The outcome {name!r} makes {matrix.shape[1]} columns, but it must be one column of numbers."
-        )
+        raise ModelError(f"The outcome {name!r} makes {matrix.shape[1]} columns, but it must be one column of numbers.")
     return data.assign(**{name: matrix[:, 0]})
 
 

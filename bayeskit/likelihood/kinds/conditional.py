@@ -63,11 +63,9 @@ def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantit
             _stacked(full.bound, codes, column), codes.max() + 2, range(1, codes.max() + 2)
         )
     if not objective.size:
-        raise NotEstimableError(
-            f"Given their total, the outcomes are fixed, so they say nothing of {quantity.name!r}."
-        )
+        raise NotEstimableError(f"Given their total, the outcomes are fixed, so they say nothing of {quantity.name!r}.")
     method = "the exact likelihood given " + ("the total" if codes.max() == 0 else "each group's total")
-    return Likelihood(objective, method), replace(
+    return Likelihood(objective, method, keeps=[]), replace(
         quantity, height=Predictor.scalar(0, offset=float(contrast.offset[0]))
     )
 
@@ -75,15 +73,11 @@ def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantit
 def _groups_and_column(full: RowObjective, contrast: Array) -> tuple[Array, Array]:
     """Rows that every nuisance direction moves alike form a group. Returns those, and the target's column."""
     if full.size == 1:
-        raise NotApplicableError(
-            "There is no nuisance parameter: the profile likelihood is already a true one."
-        )
+        raise NotApplicableError("There is no nuisance parameter: the profile likelihood is already a true one.")
 
     def moved(direction: Array) -> Array:
         parts = [replace(term.predictors[0], offset=np.zeros(1)).at(direction) for term in full.bound]
-        return np.concatenate(
-            [np.broadcast_to(p, len(term.y)) for p, term in zip(parts, full.bound, strict=True)]
-        )
+        return np.concatenate([np.broadcast_to(p, len(term.y)) for p, term in zip(parts, full.bound, strict=True)])
 
     step, codes = contrast / (contrast @ contrast), np.zeros(1, dtype=int)
     for direction in np.random.default_rng(0).normal(size=(2, full.size)):
@@ -105,12 +99,12 @@ def _groups_and_column(full: RowObjective, contrast: Array) -> tuple[Array, Arra
 def _stacked(terms: list[Term], codes: Array, column: Array) -> Term:
     """All the terms as one, in the target and a baseline for each group."""
     offset = np.concatenate([np.broadcast_to(term.predictors[0].offset, len(term.y)) for term in terms])
-    predictor = Predictor(offset, np.array([0]), column[:, None], 1 + codes, np.ones(1))
+    predictor = Predictor(offset, np.array([0]), column[:, None], 1 + codes)
     y, weights = np.concatenate([term.y for term in terms]), np.concatenate([term.weights for term in terms])
     if terms[0].distribution is Poisson:
-        return Term("", Poisson, y, {"mu": call("exp", predictor)}, weights)
+        return Term("counts", Poisson, y, {"mu": call("exp", predictor)}, weights)
     trials = np.concatenate([np.asarray(trials_of(term)) for term in terms])
-    return Term("", Binomial, y, {"n": trials, "p": call("expit", predictor)}, weights)
+    return Term("counts", Binomial, y, {"n": trials, "p": call("expit", predictor)}, weights)
 
 
 def joint(problem: Problem) -> Likelihood:

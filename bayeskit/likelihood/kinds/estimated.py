@@ -21,9 +21,7 @@ def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantit
     problem.require_estimable(quantity, full.objective)
     axis = np.zeros(0) if contrast is None else contrast.coefficients(problem.layout.size)
     if contrast is None or np.count_nonzero(axis) != 1:
-        raise NotApplicableError(
-            "The target is not a function of one parameter, so there are no others to hold fixed."
-        )
+        raise NotApplicableError("The target is not a function of one parameter, so there are no others to hold fixed.")
     if not is_regular(full):
         raise NotApplicableError(
             "Some estimates are infinite, on a boundary or not unique, so they cannot be held fixed."
@@ -38,9 +36,8 @@ def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantit
     terms = [term.with_predictors(along_axis) for term in problem.terms]
     objective = RowObjective(terms, Layout([Parameter("change", start=np.zeros(1))]), range(0))
     height = Predictor.scalar(0, offset=float(contrast.at(estimates)[0]))
-    return Likelihood(
-        objective, "the full likelihood with the other parameters held at their estimates"
-    ), replace(quantity, height=height)
+    method = "the full likelihood with the other parameters held at their estimates"
+    return Likelihood(objective, method, keeps=[]), replace(quantity, height=height)
 
 
 def joint(problem: Problem) -> Likelihood:

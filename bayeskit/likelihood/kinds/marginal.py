@@ -29,16 +29,12 @@ def joint(problem: Problem) -> Likelihood:
 
 def _is_about_spread(problem: Problem, quantity: Quantity) -> bool:
     position = linear_model(problem).position
-    return all(
-        part.level is None and set(part.columns) == {position} for part in nodes.predictors(quantity.height)
-    )
+    return all(part.level is None and set(part.columns) == {position} for part in nodes.predictors(quantity.height))
 
 
 def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantity]:
     if not _is_about_spread(problem, quantity):
-        raise NotApplicableError(
-            "The residuals' distribution holds the SD alone, and the target depends on the mean."
-        )
+        raise NotApplicableError("The residuals' distribution holds the SD alone, and the target depends on the mean.")
     return joint(problem), quantity
 
 
