@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import re
 import runpy
 import sys
 import traceback
@@ -64,11 +65,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
             _compare(options)
     except BayeskitError as error:
-        _tell(f"error: {error}")
+        _tell(f"error: {_with_flags(str(error))}")
         return 2
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _with_flags(message: str) -> str:
+    """The library's advice, in the command's own terms."""
+    message = message.replace("compare(posterior=False)", "--no-posterior")
+    names = "|".join([*FORMULA_OPTIONS, "draws", "chains"])
+    return re.sub(rf"\b({names})=(?:'(\w+)')?", lambda match: f"--{match[1]} {match[2] or ''}".rstrip(), message)
 
 
 def _tell(message: str) -> None:
@@ -113,7 +121,10 @@ def _model(options: argparse.Namespace) -> "Model":
         return _run_script(options.source)
     if options.formula is None:
         raise ModelError(f"Give a formula after the data file: bayeskit compare {options.source} 'y ~ x'.")
-    return formula(options.formula, options.source, **given)
+    model = formula(options.formula, options.source, **given)
+    for caution in model._declaration.cautions:
+        _tell(f"note: {caution}")
+    return model
 
 
 def _run_script(path: Path) -> "Model":

@@ -40,6 +40,7 @@ def test_from_a_script_whose_output_is_kept_apart(tmp_path, capsys):
     ("arguments", "message"),
     [
         ([BIRTHS, "low ~ smok"], "Did you mean 'smoke'"),
+        ([BIRTHS, "low ~ age", "--family", "binomial"], "use --family bernoulli"),
         ([BIRTHS], "Give a formula"),
         (["absent.csv", "y ~ x"], "Cannot read absent.csv"),
         ([BIRTHS, "low ~ age", "--report", "nowhere/out.html"], "no folder"),

@@ -237,3 +237,12 @@ def test_print_shows_the_model_and_its_priors():
         "observed 7",
     ):
         assert line in text
+
+
+def test_what_was_left_out_is_told_with_the_results(births):
+    model = bk.formula(
+        "low ~ age + site", births.assign(site="a", age=births.age.mask(births.age > 40)), "bernoulli", missing="drop"
+    )
+    for text in (str(model), model.fit().summary(), repr(model.compare(posterior=False))):
+        assert "Dropped 1 of 189 rows" in text
+        assert "'site' is not estimable" in text

@@ -89,7 +89,7 @@ class Comparison:
         return text.FORMATS[format](self._rows)
 
     def __repr__(self) -> str:
-        return self.to_text().rstrip()
+        return "\n\n".join([self.to_text().rstrip(), *self._declaration.cautions])
 
 
 def writable(path: str | os.PathLike[str]) -> Path:

@@ -65,7 +65,10 @@ def _find(problem: Problem, target: Target, names: list[str] | None, k: float, l
             for name in names
         ]
     rows = [row for curve in curves for row in likelihood_rows(curve, k, _note(problem, curve))]
-    return Findings(target, curves or [default], [*rows, wald(problem, default._profile, level)])
+    frequentist = wald(problem, default._profile, level)
+    if default.kind != "profile" and not frequentist.note:
+        frequentist = replace(frequentist, note=f"From the {default.kind} likelihood.")
+    return Findings(target, curves or [default], [*rows, frequentist])
 
 
 def _note(problem: Problem, curve: Curve) -> str:

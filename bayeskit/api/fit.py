@@ -166,7 +166,9 @@ class Fit:
     def _text(self, table: pd.DataFrame, k: float | None) -> Text:
         origin = self._problem.declaration.origin
         facts = f"{self._rows:,.10g} rows; {self.kind} likelihood; log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
-        return fit_summary([origin.heading if origin else "Fit", facts], table, k, self.notes)
+        return fit_summary(
+            [origin.heading if origin else "Fit", facts], table, k, [*self._problem.declaration.cautions, *self.notes]
+        )
 
     def __repr__(self) -> str:
         return self._text(pd.DataFrame({"estimate": self.estimates, "se": self.se}), None)

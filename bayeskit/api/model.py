@@ -152,11 +152,12 @@ class Model:
         seed: Any = None,
         *,
         tune: int = 500,
-        target_accept: float = 0.85,
+        target_accept: float | None = None,
         log_likelihood: bool | None = None,
     ) -> "xarray.DataTree":
         """Draw from the posterior by NUTS. A run that fails its diagnostics gives a `SamplingWarning`.
 
+        Unless `target_accept` is given, it is 0.85, and a run with a few divergences is repeated once at 0.98.
         The pointwise log-likelihood, which LOO needs, is stored unless it would exceed 200 MB;
         `log_likelihood=` decides it either way.
         """

@@ -21,6 +21,7 @@ from bayeskit.numerics.arrays import Array
 
 # A mode with less than exp(-NEGLIGIBLE_MASS) of the largest one's mass gets no chain.
 NEGLIGIBLE_MASS = 5.0
+USUAL_ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.85, 0.98
 MOST_STORED_VALUES = 1_000_000_000
 
 
@@ -29,7 +30,7 @@ def sample(
     draws: int,
     chains: int,
     tune: int,
-    target_accept: float,
+    target_accept: float | None,
     seed: Any,
     log_likelihood: bool | None,
 ) -> xr.DataTree:
@@ -40,18 +41,22 @@ def sample(
         # Chains share out the modes, so that R-hat can see if they fail to move between them.
         starts = [_scattered(density, mode, rng) for mode in itertools.islice(itertools.cycle(modes), chains)]
     main = modes[0]
-    trace = _run_nuts(density, main, [main.to_whitened(start) for start in starts], draws, tune, target_accept, rng)
+    whitened = [main.to_whitened(start) for start in starts]
+    trace = _run_nuts(density, main, whitened, draws, tune, target_accept or USUAL_ACCEPTANCE, rng)
+    if target_accept is None and 0 < trace["sample_stats"]["diverging"].mean() < 0.02:
+        # A few divergences, as at the cliff of a separated coefficient, usually need only shorter steps.
+        trace = _run_nuts(density, main, whitened, draws, tune, CAREFUL_ACCEPTANCE, rng)
     values = density.natural(main.to_point(trace["posterior"]["point"].to_numpy()))
     tree = build_tree(declaration, values, trace["sample_stats"].to_dataset(), log_likelihood)
     check(tree, declaration)
     return tree
 
 
-def _check_settings(declaration: Declaration, draws: int, chains: int, tune: int, target_accept: float) -> None:
+def _check_settings(declaration: Declaration, draws: int, chains: int, tune: int, target_accept: float | None) -> None:
     for name, count, least in (("draws", draws, 10), ("chains", chains, 1), ("tune", tune, 10)):
         if not isinstance(count, Integral) or count < least:
             raise ModelError(f"{name}= must be a whole number of at least {least}, not {count!r}.")
-    if not 0 < target_accept < 1:
+    if target_accept is not None and not 0 < target_accept < 1:
         raise ModelError(f"target_accept= must lie between 0 and 1, not {target_accept!r}.")
     stored = (draws + tune) * chains * (10 + sum(parameter.length for parameter in declaration.reported))
     if stored > MOST_STORED_VALUES:

@@ -1,7 +1,7 @@
 """A `strata()` model in PyMC: one observed value a stratum, its total, with the conditional log density."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
@@ -16,6 +16,7 @@ from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.strata import Stratified
+from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.given_totals import GivenTotals
 from bayeskit.numerics.arrays import Array
 
@@ -78,10 +79,15 @@ def observe_given_totals(
         parts.totals,  # PyMC reads the variable's shape from its inputs.
         *inputs,
         logp=lambda _, totals, *inputs: op(*inputs)[0],
+        random=_no_predictive_draws,
         signature=f"(stratum),(row){',()' * len(others)}->(stratum)",
         observed=parts.totals,
         dims="stratum",
     )
+
+
+def _no_predictive_draws(*_: Any, **__: Any) -> NoReturn:
+    raise NotApplicableError("In PyMC a strata() model observes its fixed totals. Draw outcomes with model.simulate().")
 
 
 def stratum_densities(parts: Stratified) -> Callable[[Mapping[str, Array]], Array]:

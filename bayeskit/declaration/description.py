@@ -14,7 +14,7 @@ def describe(declaration: Declaration) -> str:
         origin.heading if origin else "Model": _observations(declaration),
         "Parameters and priors": _parameters(declaration),
         "Derived": [f"{name} = {expression}" for name, expression in declaration.derived.items()],
-        "Data": [*_rows(declaration), *(origin.notes if origin else ())],
+        "Data": [*_rows(declaration), *declaration.cautions, *(origin.notes if origin else ())],
     }
     return "\n\n".join(
         "\n".join(

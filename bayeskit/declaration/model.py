@@ -20,9 +20,13 @@ from bayeskit.tables import frames
 
 @dataclass(frozen=True)
 class Origin:
-    """What a formula adds to a declaration: its heading, notes for print, and how to repeat it on new data."""
+    """What a formula adds to a declaration, and how to repeat it on new data.
+
+    `notes` are printed with the model. `cautions`, such as rows that were dropped, go with its results too.
+    """
 
     heading: str
+    cautions: tuple[str, ...]
     notes: tuple[str, ...]
     redeclare: Callable[[frames.Data], "Declaration"]
 
@@ -44,6 +48,10 @@ class Declaration:
     @property
     def strata(self) -> Parameter | None:
         return next((parameter for parameter in self.parameters.values() if parameter.eliminated), None)
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        return self.origin.cautions if self.origin else ()
 
     @property
     def reported(self) -> list[Parameter]:

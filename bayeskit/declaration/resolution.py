@@ -126,8 +126,9 @@ class Resolver:
             return frames.level_codes(frames.column(self.data, key.name), labels)
         keys = np.atleast_1d(key)
         positions = labels.get_indexer(keys)
-        if (positions < 0).any() and keys.dtype.kind in "iu" and labels.dtype.kind not in "iuf":
-            positions = pd.RangeIndex(len(labels)).get_indexer(keys)
+        is_positional = isinstance(labels, pd.RangeIndex) or labels.dtype.kind not in "iuf"
+        if (positions < 0).any() and keys.dtype.kind in "iu" and is_positional:
+            positions = pd.RangeIndex(len(labels)).get_indexer(np.where(keys < 0, keys + len(labels), keys))
         elif (positions < 0).any():
             positions = labels.astype("str").get_indexer(keys.astype(str))
         if (positions < 0).any():
@@ -184,7 +185,7 @@ def common_shape(shapes: list[tuple[int, ...]], where: object) -> tuple[int, ...
 def labelled(parameter: Parameter, data: pd.DataFrame | None) -> Parameter:
     """The parameter with its levels or positions filled in, checked against its prior and its start."""
     if parameter.by is not None:
-        parameter = replace(parameter, labels=frames.factor(grouping(data, parameter.by)).categories)
+        parameter = replace(parameter, labels=pd.Index(frames.factor(grouping(data, parameter.by)).categories.array))
     elif parameter.size is not None:
         parameter = replace(parameter, labels=pd.RangeIndex(parameter.size))
     if parameter.start is not None and parameter.start.shape not in ((), (parameter.length,)):

@@ -10,8 +10,9 @@ from bayeskit.likelihood.climbing import heading
 from bayeskit.likelihood.direct import direct_limits
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.maximum import Likelihood
-from bayeskit.likelihood.profiler import Profile, is_on_wall, is_regular
+from bayeskit.likelihood.profiler import Profile, is_regular
 from bayeskit.likelihood.quantities import parameter_quantity
+from bayeskit.likelihood.runaway import is_on_wall
 from bayeskit.numerics.arrays import Array, spans
 from bayeskit.results.interval import End, Interval
 

@@ -13,8 +13,9 @@ from bayeskit.numerics.arrays import Array
 
 # Modes this far below the highest cannot reach any interval that is asked for in practice.
 IRRELEVANT_DROP = 15.0
-# The search for other modes stops once this many climbs have ended on the best one so far.
-CONFIRMATIONS = 6
+# On many rows, the search for other modes stops once this many climbs have ended on the best one so far.
+MANY_ROWS = 20_000
+CONFIRMATIONS = 10
 # A fitted spread below exp(-EXACT_FIT) of the outcome is rounding error.
 EXACT_FIT = 31.0
 
@@ -88,6 +89,7 @@ class Likelihood:
 
     def _climbs(self, starts: Array) -> list[tuple[Array, Summit]]:
         climbs: list[tuple[Array, Summit]] = []
+        rows = sum(len(term.y) for term in self.objective.terms)
         for start in starts:
             summit = climb(self.objective, start)
             if summit is None:
@@ -95,7 +97,7 @@ class Likelihood:
             climbs = sorted([*climbs, (start, summit)], key=lambda item: -item[1].value)
             best = climbs[0][1]
             confirmed = sum(other.settled and other.value > best.value - 1e-7 for _, other in climbs)
-            if (self.objective.unimodal and summit.converged) or confirmed >= CONFIRMATIONS:
+            if (self.objective.unimodal and summit.converged) or (confirmed >= CONFIRMATIONS and rows > MANY_ROWS):
                 break
         if not climbs:
             raise ConvergenceError(

@@ -12,6 +12,7 @@ from bayeskit.likelihood.direct import direct_limits
 from bayeskit.likelihood.folds import beyond_folds
 from bayeskit.likelihood.maximum import Likelihood, Maximum
 from bayeskit.likelihood.quantities import Height, Quantity
+from bayeskit.likelihood.runaway import is_on_wall, limit_under_separation
 from bayeskit.likelihood.tracing import HigherPointError, Knot, Limit, Tracer
 from bayeskit.numerics.arrays import Array, rounded
 from bayeskit.results.interval import End, Interval
@@ -101,21 +102,33 @@ class _Ridges:
         error = float(np.sqrt(local.gradient @ summit.frame.solver.solve(local.gradient)))
         if summit.trail is None:
             return Peak(local.value, error if np.isfinite(local.value) else np.nan)
-        sign = float(heading(self.height.values(summit.trail), self.tracer.spread))
-        height = sign * np.inf if sign else local.value
-        if (not sign or self.objective.unimodal) and self._is_flat(height):
+        height, spread = self._final_height(summit.trail, local.value), self.tracer.spread
+        is_unique = np.isfinite(height) if separation is not None else np.isinf(height) and not self.objective.unimodal
+        if not is_unique and self._is_flat(height):
             if not self.objective.identifies(self.height.local, summit.anchor.point):
                 raise NotEstimableError(
                     f"The data cannot identify {self.quantity.name!r}: other parameters can make up for any change "
                     "in it. Fix one of them, or ask about the combination that enters the model."
                 )
             return Peak(np.nan)
-        return Peak(
-            height,
-            np.nan if sign or is_on_wall(self.likelihood) or error < 1e-4 * self.tracer.spread else error,
-        )
+        # A standard error stands only if what runs off, or presses on a wall, has no bearing on the target.
+        is_still = abs(height - self.height.value(summit.trail[0])) < 1e-3 * spread
+        is_smooth = is_still and error > 1e-4 * spread and not is_on_wall(self.likelihood)
+        return Peak(height, error if is_smooth else np.nan)
+
+    def _final_height(self, trail: Array, last: float) -> float:
+        if self.maximum.separation is not None:
+            return limit_under_separation(self.likelihood, self.quantity.height, self.tracer.spread)
+        sign = float(heading(self.height.values(trail), self.tracer.spread))
+        if not sign or self.objective.unimodal:
+            return sign * np.inf if sign else last
+        # What converges slowly enough looks like running off, but then the profile falls again beyond it.
+        origin = self._origin(self.likelihood.summits[0])
+        return last if self.tracer.limit(origin, sign, origin.drop - 0.5).crossed else sign * np.inf
 
     def _is_flat(self, height: float) -> bool:
+        if np.isnan(height):
+            return True
         origin, spread = self._origin(self.likelihood.summits[0]), self.tracer.spread
         nearby = (
             [origin.height - np.sign(height) * spread]
@@ -145,19 +158,13 @@ class _Ridges:
             restarts = np.vstack(
                 [home.anchor.point, objective.starts()[:: max(len(objective.starts()) // RESTARTS, 1)]]
             )
-        top = self.likelihood.loglik - objective.constant
         ordinary = float(np.median(self.height.values(objective.starts()))) if len(restarts) else np.nan
+        if self.maximum.separation is not None and not self.height.is_linear:
+            # Moving the target may be cheaper by giving up some rows' certainty than along the present ridge.
+            restarts = np.vstack([restarts, objective.starts()[:1]])
+        top = self.likelihood.loglik - objective.constant
         return Tracer(
-            self.quantity.name,
-            objective,
-            self.height,
-            top,
-            home,
-            local.value,
-            spread,
-            far,
-            ordinary,
-            restarts,
+            self.quantity.name, objective, self.height, top, home, local.value, spread, far, ordinary, restarts
         )
 
     def _is_nearly_quadratic(self) -> bool:
@@ -176,9 +183,10 @@ class _Ridges:
         spread = np.sqrt(local.gradient @ ridge)
         if abs((self.height.value(point + 1e-3 * ridge / spread) - local.value) / (1e-3 * spread) - 1) < 0.05:
             return point
-        direction = solver.root @ np.random.default_rng(0).normal(size=solver.root.shape[1])
-        direction = np.concatenate([-solver.regression @ direction, direction])
-        return point + 0.2 * direction / np.sqrt(solver.root.shape[1])
+        moves = np.random.default_rng(0).normal(size=(7, solver.root.shape[1])) @ solver.root.T
+        nudged = point + 0.3 * np.hstack([-moves @ solver.regression.T, moves]) / np.sqrt(solver.root.shape[1])
+        steepness = [np.linalg.norm(self.height.local(each).gradient) for each in nudged]
+        return nudged[np.argsort(steepness)[2]]
 
     def _origin(self, summit: Summit) -> Knot:
         knot = self.tracer.knot(self._off_the_end(summit), plain=summit.settled)
@@ -235,8 +243,10 @@ class _Ridges:
             if knot is None and not index:
                 raise self.tracer.lost()
             if knot is not None:
+                # A peak at infinity settles that side, unless a pole may lie between it and the knot.
+                known = peak if self.height.is_linear or self.quantity.is_logarithmic else None
                 lower, upper = (
-                    end if peak == end.height else self.tracer.limit(knot, np.sign(end.height), -drop)
+                    end if known == end.height else self.tracer.limit(knot, np.sign(end.height), -drop)
                     for end in everything
                 )
                 pieces.append((lower, upper))
@@ -258,14 +268,3 @@ class _Ridges:
         if np.isfinite(limit.height):
             value = self.tracer.tidy(value, float(scale.slope(height)))
         return End(value, "boundary" if np.isfinite(value) else "unbounded")
-
-
-def is_on_wall(likelihood: Likelihood) -> bool:
-    """Whether the likelihood is still rising where a wall of its domain stops it."""
-    summit = likelihood.summits[0]
-    if summit.settled or not likelihood.objective.has_walls:
-        return False
-    with np.errstate(all="ignore"):
-        walled = likelihood.objective.local(summit.point, 1e-10).information.whole_diagonal()
-        free = likelihood.objective.local(summit.point).information.whole_diagonal()
-    return bool((np.abs(walled - free) > 1e-3 * np.abs(summit.anchor.information.whole_diagonal())).any())

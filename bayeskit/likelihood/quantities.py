@@ -48,7 +48,7 @@ def parameter_quantity(layout: Layout, position: int) -> Quantity:
 
 def quantity(name: str, node: Node, layout: Layout) -> Quantity:
     form, within = nodes.linear_form(node), nodes.bounds(node)
-    if within.lower == within.upper or (form is not None and not form[1].coefficients(layout.size).any()):
+    if _is_constant(node, layout.size):
         raise ModelError(f"The target {name!r} does not depend on the parameters.")
     with np.errstate(all="ignore"):
         is_plain = form is not None and form[0] in LINK_RANGES
@@ -62,6 +62,15 @@ def quantity(name: str, node: Node, layout: Layout) -> Quantity:
     parts += [call("negative", call("log", call("subtract", within.upper, node)))] * (within.upper < np.inf)
     height = call("add", *parts) if len(parts) == 2 else parts[0] if parts else node
     return Quantity(name, height, within, is_logarithmic=bool(parts))
+
+
+def _is_constant(node: Node, size: int) -> bool:
+    form = nodes.linear_form(node)
+    if form is not None:
+        return not form[1].coefficients(size).any()
+    points = np.random.default_rng(0).uniform(0.5, 1.5, (4, size)) * np.array([[1.0], [1e-2], [-1e-4], [1e-12]])
+    with np.errstate(all="ignore"):
+        return bool(np.ptp(nodes.value(node, points)) == 0)
 
 
 class Height:

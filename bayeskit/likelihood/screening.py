@@ -36,9 +36,9 @@ def screened_points(terms: list[Term], layout: Layout, base: Array, is_known: Ar
     values = values - 0.1 * np.maximum(np.abs(sizes - np.nanmedian(sizes, axis=0)) - 3, 0).clip(None, 30).sum(axis=1)
     ranked = np.argsort(-np.where(np.isfinite(values), values, -np.inf), kind="stable")
     ranked = ranked[np.sort(np.unique(values[ranked].round(6), return_index=True)[1])]
-    # The best few lie in one basin, so the rest are taken at widening steps down the ranking.
+    # The best few lie in one basin, so the rest are taken at widening steps down the ranking, and mixed.
     picks = np.unique(np.geomspace(1, max(len(ranked) / 3, 1), MOST_STARTS).round()).astype(int) - 1
-    return candidates[ranked[picks]]
+    return candidates[ranked[np.concatenate([picks[::3], picks[1::3], picks[2::3]])]]
 
 
 def _thinned(term: Term) -> Term:

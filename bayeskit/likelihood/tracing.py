@@ -1,7 +1,7 @@
 """Following one ridge of a profile, step by step, for the cases that direct solution cannot settle."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -96,19 +96,12 @@ class Tracer:
         while True:
             anchor, height = knot.summit.anchor, goal if step == goal - knot.height else knot.height + step
             point = self._level(height).restore(anchor.point + step * knot.tangent, anchor.across)
-            before, after = (
-                np.full(2, np.nan) if point is None else self.objective.values(np.array([anchor.point, point]))
-            )
-            if point is not None and np.isfinite(after):
-                # A poor prediction may end on another ridge, so it counts only if it ends no lower than expected.
-                is_close, expected = (
-                    after > before - 10 + 4 * knot.drop,
-                    knot.drop - abs(knot.slope * step) - 0.01,
-                )
-                if is_close or (not self.objective.unimodal and expected > knot.drop - 1):
-                    reached = self.knot(point, height, knot.summit.settled)
-                    if reached and (is_close or reached.drop > expected):
-                        return reached
+            if point is not None and step * (anchor.normal @ (point - anchor.point)) < 0:
+                point = None  # It reached the height the wrong way round, across a pole.
+            value = np.nan if point is None else self.objective.values(point[None])[0]
+            if point is not None and np.isfinite(value):
+                if reached := self._arrive(knot, point, height, value):
+                    return reached
             elif self.objective.has_walls and knot.summit.settled:
                 # Only the barrier's tangent bends away from a wall that the nuisance parameters could avoid.
                 if (held := self.knot(anchor.point, knot.height, plain=False)) is None:
@@ -119,9 +112,22 @@ class Tracer:
                 blocked = abs(step)
             step /= 2
             if abs(step) < EDGE * self.spread + 1e-15 * abs(knot.height):
-                if blocked < 1e-4 * self.spread:
-                    return None
+                # This ridge ends here, but another may go on.
+                onward = self._restarted(knot.height + np.copysign(0.05 * self.spread, step), -np.inf)
+                if onward is not None or blocked < 1e-4 * self.spread:
+                    return onward
                 raise self.lost()
+
+    def _arrive(self, knot: Knot, point: Array, height: float, value: float) -> Knot | None:
+        """The knot that a predicted point climbs to, if that can be trusted to lie on the same ridge."""
+        if value > self.objective.values(knot.summit.anchor.point[None])[0] - 10 + 4 * knot.drop:
+            return self.knot(point, height, knot.summit.settled)
+        # A poor prediction is worth trying only on a plateau, and counts only if it ends no lower than expected.
+        expected = knot.drop - abs(knot.slope * (height - knot.height)) - 0.01
+        if self.objective.unimodal or expected < knot.drop - 1:
+            return None
+        reached = self.knot(point, height, knot.summit.settled)
+        return reached if reached and reached.drop > expected else None
 
     def _walk(self, knot: Knot, goal: float, step: float) -> Iterator[Knot]:
         """Knots towards `goal`, at steps that double, until it or the edge of the range is reached."""
@@ -162,6 +168,8 @@ class Tracer:
                 if is_level(1, self.spread if is_giving_out else self.far):
                     return history, True
         except ConvergenceError:
+            if history[-1].drop < -NOTHING:
+                return history, False
             if not is_level(10 if floor > -NOTHING else 1000, self.spread):
                 raise
             return history, True
@@ -205,15 +213,18 @@ class Tracer:
 
     def _best(self, knot: Knot) -> Knot:
         """The highest of this knot and those found at its height from the restarts."""
-        level = self._level(knot.height)
-        for start in self.restarts:
-            normal = self.height.local(start).gradient
-            point = level.restore(start, normal / (normal @ normal))
+        return self._restarted(knot.height, knot.drop + 1e-7) or knot
+
+    def _restarted(self, height: float, floor: float) -> Knot | None:
+        """The highest knot above `floor` that the restarts lead to."""
+        level, best = self._level(height), None
+        for point in map(level.project, self.restarts):
             other = None if point is None else climb(self.objective, point, level, steps=40)
-            if other is not None and point is not None and other.value > knot.summit.value + 1e-7:
-                found = self.knot(other.point if other.settled else point, knot.height)
-                knot = found if found is not None and found.drop > knot.drop else knot
-        return knot
+            if other is not None and point is not None and (other.value - self.top > floor or self.objective.unimodal):
+                found = self.knot(other.point if other.settled else point, height, other.settled)
+                if found is not None and found.drop > floor:
+                    best, floor = found, found.drop
+        return best
 
     def inside(self, knot: Knot, peak: float | None, cutoff: float) -> Knot | None:
         """A knot above the cut-off, found by walking towards `peak` or, if that is unknown, uphill."""
@@ -270,22 +281,22 @@ class Tracer:
             miss = np.sqrt(-cutoff) - np.sqrt(-knots[height].drop)
             return 0.0 if abs(miss) < 1e-10 else float(miss)
 
-        root = brentq(
-            excess,
-            inside.height,
-            outside.height,
-            xtol=1e-10 * abs(outside.height - inside.height),
-            rtol=1e-15,
-        )
+        width = abs(outside.height - inside.height)
+        # Under separation a profile can jump past the cut-off, as a median dose does at a dose that was given.
+        may_jump = self.objective.unimodal and not self.home.settled and not self.height.is_linear
+        root = brentq(excess, inside.height, outside.height, xtol=(1e-7 if may_jump else 1e-10) * width, rtol=1e-15)
         crossing = knots[root]
-        if abs(crossing.drop - cutoff) > 1e-5 + 1e-13 * abs(self.top) + 1e-14 * abs(crossing.slope * root):
+        if abs(crossing.drop - cutoff) < 1e-5 + 1e-13 * abs(self.top) + 1e-14 * abs(crossing.slope * root):
+            return crossing
+        if not may_jump:
             raise self.lost()
-        return crossing
+        is_jump = abs(crossing.drop - cutoff) > 1e-2
+        return replace(crossing, height=rounded(root, 1e-5 * width), drop=0.0) if is_jump else crossing
 
     def lost(self) -> ConvergenceError:
         return ConvergenceError(
-            f"The profile likelihood of {self.name!r} could not be followed. Try giving rough values with start=, "
-            "or ranges that rule out values that make no sense."
+            f"The profile likelihood of {self.name!r} could not be followed, which usually means that the data say "
+            "little about some parameter. Simplify the model or, in bk.Model, narrow the ranges or give start=."
         )
 
     def tidy(self, value: float, slope: float) -> float:

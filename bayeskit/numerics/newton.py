@@ -59,6 +59,20 @@ class Level:
             slope = (miss - previous) / move
         return None
 
+    def project(self, point: Array) -> Array | None:
+        """Reach the level set from afar, by damped Gauss–Newton steps."""
+        for _ in range(30):
+            local = self.function(point)
+            miss, across = local.value - self.height, local.gradient / (local.gradient @ local.gradient)
+            if abs(miss) <= 1e4 * self.tolerance:
+                return self.restore(point, across)
+            trials = (point - share * miss * across for share in 0.5 ** np.arange(12))
+            closer = next((trial for trial in trials if abs(self.value(trial) - self.height) < abs(miss)), None)
+            if closer is None:
+                break
+            point = closer
+        return None
+
 
 class Frame:
     """The quadratic model at one point: its Newton step, and how the maximum moves with the level."""
@@ -66,12 +80,12 @@ class Frame:
     def __init__(self, point: Array, local: Local, level: Level | None) -> None:
         self.point, self.local = point, local
         self.information, normal = local.information, None
-        self.across = np.zeros(0)
+        self.across = self.normal = np.zeros(0)
         if level:
             constraint = level.function(point)
             if not (constraint.is_finite() and constraint.gradient.any()):
                 raise FloatingPointError("the level set has no normal here")
-            normal = constraint.gradient
+            self.normal = normal = constraint.gradient
             self.across = normal / positive(local.information.whole_diagonal())
             self.across /= self.across @ normal
             multiplier = float(local.gradient @ self.across)

@@ -166,8 +166,13 @@ def level_codes(values: pd.Series, levels: Collection[Any]) -> np.ndarray:
     codes = (levels if isinstance(levels, pd.Index) else pd.Index(list(levels))).get_indexer(values)
     if (codes < 0).any():
         unseen = values[codes < 0].unique()
+        is_retyped = str(unseen[0]) in map(str, levels)
+        remedy = (
+            "The model has it as a number and these data as text, or the reverse."
+            if is_retyped
+            else suggestion(unseen[0], levels)
+        )
         raise DataError(
-            f"Column {values.name!r} has the level {listing(unseen)}, which the model has not seen. "
-            f"{suggestion(unseen[0], levels)}"
+            f"Column {values.name!r} has the level {listing(unseen)}, which the model has not seen. {remedy}"
         )
     return codes

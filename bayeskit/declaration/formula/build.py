@@ -32,7 +32,7 @@ class Formula:
 
     def declare(self, source: frames.Data) -> Declaration:
         family, link = family_and_link(self.family, self.link)
-        parsed, data, notes = self._read(source)
+        parsed, data, cautions = self._read(source)
         self._check_options(family, link, parsed)
         design = build_design(parsed, data)
         parameters = _parameters(family, parsed, design)
@@ -42,13 +42,15 @@ class Formula:
         distribution = self._distribution(family, link, design, parameters)
         declaration = declare(data, {outcome: Observation(distribution, Column(outcome), weights, labels)}, parameters)
         if labels:
-            notes.append(f"The event is {outcome} = {str(labels[1])!r}, against {str(labels[0])!r}.")
-        notes += _design_notes(design)
+            cautions.append(f"The event is {outcome} = {str(labels[1])!r}, against {str(labels[0])!r}.")
+        for term in map(str, parsed.terms):
+            if term != "1" and term not in design.terms:
+                cautions.append(f"{term!r} is not estimable and has no coefficient: a factor in it has only one level.")
         title = f"{family.name.capitalize()} regression with {link} link: {' '.join(self.text.split())}"
         return replace(
             declaration,
             parameters=with_default_priors(declaration, family, link, design, self.offset),
-            origin=Origin(title, tuple(notes), self.declare),
+            origin=Origin(title, tuple(cautions), tuple(_design_notes(design)), self.declare),
         )
 
     def _read(self, source: frames.Data) -> tuple[Parsed, pd.DataFrame, list[str]]:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -31,8 +32,36 @@ class Design:
     matrix: Array
 
     def on(self, data: pd.DataFrame) -> Array:
-        if data is self.source:
+        if data is self.source or (
+            len(data) == len(self.source)
+            and all(frames.column(data, name).equals(self.source[name]) for name in self.levels)
+        ):
             return self.matrix
+        if self._term_that_reads_other_rows:
+            raise ModelError(
+                f"The term {self._term_that_reads_other_rows!r} is computed from a whole column, so it would mean "
+                "something else on other rows. Use center() or scale(), or write the number into the formula."
+            )
+        return self._built_on(data)
+
+    @cached_property
+    def _term_that_reads_other_rows(self) -> str | None:
+        """Such as I(x - x.mean()). Rebuilding the rows at each end of each numeric column shows it up."""
+        transforms = [
+            factor for term in self.spec.formula for factor in term.factors if factor.eval_method.value == "python"
+        ]
+        for name, levels in self.levels.items():
+            if levels is None and any(name in factor.expr for factor in transforms):
+                order = np.argsort(frames.numbers(self.source[name]))
+                count = min(len(order) // 2 + 1, 200)
+                for rows in (order[:count], order[-count:]):
+                    rebuilt, original = self._built_on(self.source.iloc[rows], checked=False), self.matrix[rows]
+                    differs = ~(np.abs(rebuilt - original) <= 1e-9 * np.abs(original).max(axis=0) + 1e-14).all(axis=0)
+                    if differs.any():
+                        return self.terms[int(differs.argmax())]
+        return None
+
+    def _built_on(self, data: pd.DataFrame, checked: bool = True) -> Array:
         columns = {}
         for name, levels in self.levels.items():
             values = frames.column(data, name)
@@ -40,7 +69,7 @@ class Design:
                 columns[name] = frames.numbers(values)
             else:
                 columns[name] = pd.Categorical.from_codes(frames.level_codes(values, levels), levels)
-        matrix = materialise(self.spec, columns, data.index)[0]
+        matrix = materialise(self.spec, columns, data.index, checked)[0]
         return matrix[:, matrix.shape[1] - len(self.names) :]
 
     def reference_levels(self) -> dict[str, Any]:
@@ -111,7 +140,9 @@ def _check_size(parsed: Parsed, columns: dict[str, Any], rows: int) -> None:
         )
 
 
-def materialise(spec: ModelSpec, columns: dict[str, Any], index: pd.Index) -> tuple[Array, ModelSpec]:
+def materialise(
+    spec: ModelSpec, columns: dict[str, Any], index: pd.Index, checked: bool = True
+) -> tuple[Array, ModelSpec]:
     """Run formulaic on checked columns, and turn whatever goes wrong into a named error."""
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(index)), copy=False)
     # A frame costs more to set up than an array, but keeps each column contiguous, which long data repay.
@@ -125,7 +156,7 @@ def materialise(spec: ModelSpec, columns: dict[str, Any], index: pd.Index) -> tu
         raise DataError(f"A factor has a level that the model has not seen. {str(mismatch).split('. ')[0]}.") from None
     except Exception as error:  # A formula's transforms are arbitrary code, so anything may be raised.
         raise ModelError(f"Cannot build the formula's terms: {error}") from None
-    if not np.isfinite(matrix.sum()):
+    if checked and not np.isfinite(matrix.sum()):
         for name, values in zip(result.model_spec.column_names, matrix.T, strict=True):
             if not np.isfinite(values).all():
                 where = frames.count_and_place(~np.isfinite(values), index, "undefined or infinite")

@@ -58,6 +58,12 @@ def parse(text: str, available: Collection[str], reserved: Collection[str]) -> P
         columns[factor.expr], coded_column = _columns(factor, available)
         if coded_column:
             coded[factor.expr] = coded_column
+    read = {name for names in columns.values() for name in names}
+    for name in read.intersection(TRANSFORMS):
+        if any(re.search(rf"(?<![\w.]){name}\(", factor) for factor in columns):
+            raise ModelError(
+                f"The column {name!r} hides the function {name}() that the formula calls. Rename the column."
+            )
     strata = tuple(name for term in strata_terms for name in columns[term.factors[0].expr])
     if len(strata_terms) > 1 or (
         strata_terms and not re.fullmatch(r"strata\(([^()]|`[^`]*`)+\)", str(strata_terms[0].factors[0].expr))
@@ -152,6 +158,9 @@ def _columns(factor: Factor, available: Collection[str]) -> tuple[list[str], str
     tree = ast.parse(re.sub(r"`([^`]+)`|\bQ\((['\"])(.+?)\2\)", placeholder, factor.expr), mode="eval").body
     nodes = list(ast.walk(tree))
     called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    for node in nodes:
+        if isinstance(node, ast.BitXor):
+            raise ModelError(f"In {factor.expr}, write a power as ** rather than ^.")
     names = [quoted.get(node.id, node.id) for node in nodes if isinstance(node, ast.Name) and id(node) not in called]
     columns = [
         name for name in dict.fromkeys(names) if name in available or name not in {*TRANSFORMS, "int", "float", "str"}
