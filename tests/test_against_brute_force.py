@@ -178,7 +178,10 @@ def test_median_effective_dose(seed):
     assert [value in interval for value in values] == list(expected > CUTOFF)
     assert curve.log(values) == pytest.approx(expected, abs=1e-5)
     for limit in np.ravel(interval.pieces):
-        assert np.isinf(limit) or profile(limit) == pytest.approx(CUTOFF, abs=1e-5)
+        if limit in dose:  # Under separation the profile jumps at a dose that was given.
+            assert (profile(limit - 0.01) > CUTOFF) != (profile(limit + 0.01) > CUTOFF)
+        elif np.isfinite(limit):
+            assert profile(limit) == pytest.approx(CUTOFF, abs=1e-5)
 
 
 # Each mean is linear in all its parameters but `scale`, so that the oracle needs only a fine search in one.

@@ -34,6 +34,15 @@ def test_median_dose_lies_anywhere_in_the_gap_of_a_complete_separation():
     assert curve([21, 29]) == pytest.approx(1)
 
 
+def test_a_monotone_function_of_a_ratio_maps_its_set():
+    model = bk.formula("y ~ x", {"y": [2, 3, 5], "n": 20, "x": [0, 1, 2]}, "binomial", trials="n")
+    ratio = np.ravel(model.likelihood("Intercept / x").interval().pieces)
+    assert len(ratio) == 4
+    interval = model.likelihood("2 ** -(Intercept / x)").interval()
+    assert np.ravel(interval.pieces) == pytest.approx(2 ** -ratio[::-1])
+    assert interval.status == ("boundary", "unbounded")
+
+
 def test_a_finite_coefficient_over_an_infinite_one():
     curve = bk.formula("y ~ x", {"y": [3, 4, 0, 0], "x": [0, 0, 1, 1]}, "poisson").likelihood("Intercept / x")
     assert curve.estimate == 0

@@ -12,6 +12,7 @@ from bayeskit.likelihood.direct import direct_limits
 from bayeskit.likelihood.folds import beyond_folds
 from bayeskit.likelihood.maximum import Likelihood, Maximum
 from bayeskit.likelihood.quantities import Height, Quantity
+from bayeskit.likelihood.ratios import RatioTracer
 from bayeskit.likelihood.runaway import is_on_wall, limit_under_separation
 from bayeskit.likelihood.tracing import HigherPointError, Knot, Limit, Tracer
 from bayeskit.numerics.arrays import Array, rounded
@@ -163,9 +164,11 @@ class _Ridges:
             # Moving the target may be cheaper by giving up some rows' certainty than along the present ridge.
             restarts = np.vstack([restarts, objective.starts()[:1]])
         top = self.likelihood.loglik - objective.constant
-        return Tracer(
-            self.quantity.name, objective, self.height, top, home, local.value, spread, far, ordinary, restarts
-        )
+        common = (self.quantity.name, objective, self.height, top, home, local.value, spread, far, ordinary, restarts)
+        if self.quantity.is_ratio:
+            above, below = (Height(part, objective) for part in self.quantity.height.arguments)
+            return RatioTracer(*common, above, below)
+        return Tracer(*common)
 
     def _is_nearly_quadratic(self) -> bool:
         if not is_regular(self.likelihood) or self.objective.size > 64:
@@ -202,6 +205,8 @@ class _Ridges:
         for summit in others:
             if summit.value - self.tracer.top > floor and (knot := self.tracer.knot(summit.anchor.point)):
                 ridges.append((knot, self.height.value(summit.point)))
+        if self.quantity.is_ratio:
+            return ridges
         folds = (self.tracer.knot(point) for point in beyond_folds(self.tracer, self._off_the_end(first), radius))
         return ridges + [(knot, None) for knot in folds if knot]
 
@@ -222,6 +227,10 @@ class _Ridges:
                 # A lesser mode's ridge matters only where nothing higher than that mode has been found.
                 unsure = wanted & (drops < (origin.drop + 0.05 if index and known_peak is not None else 0))
                 drops[unsure] = np.maximum(drops[unsure], self.tracer.drops(origin, heights[unsure]))
+            for side in (-1.0, 1.0) if isinstance(self.tracer, RatioTracer) else ():
+                unreached = wanted & np.isinf(drops) & (side * (heights - self.tracer.height_at_home) > 0)
+                if unreached.any() and (far := self.tracer.beyond_pole(side)):
+                    drops[unreached] = self.tracer.drops(far, heights[unreached])
         return drops
 
     def interval(self, drop: float) -> Interval:
@@ -250,7 +259,20 @@ class _Ridges:
                     for end in everything
                 )
                 pieces.append((lower, upper))
-        return self._as_interval(pieces)
+        return self._as_interval(pieces + self._beyond_pole(pieces, -drop))
+
+    def _beyond_pole(self, pieces: list[tuple[Limit, Limit]], cutoff: float) -> list[tuple[Limit, Limit]]:
+        """The piece by which a ratio's set comes back, if it has left by just one of the infinities."""
+        reached = {limit.height for piece in pieces for limit in piece if np.isinf(limit.height)}
+        if len(reached) != 1 or not isinstance(self.tracer, RatioTracer):
+            return []
+        side = -float(np.sign(reached.pop()))
+        far = self.tracer.beyond_pole(side)
+        knot = far and self.tracer.inside(far, None, cutoff)
+        if knot is None:
+            return []
+        ends = self.tracer.limit(knot, -side, cutoff), Limit(side * np.inf, crossed=False)
+        return [ends if side > 0 else ends[::-1]]
 
     def _is_plateau_of(self, piece: tuple[Limit, Limit], knot: Knot) -> bool:
         """Whether a knot lies on the level stretch by which a piece already runs to infinity."""

@@ -12,7 +12,7 @@ from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.nodes import Node, Predictor, Total, call
 from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.row_sums import RowSum
-from bayeskit.likelihood.scales import Tabulated, monotone_in_one_contrast
+from bayeskit.likelihood.scales import Tabulated, monotone_in_a_ratio, monotone_in_one_contrast
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow
 from bayeskit.numerics.newton import Local
@@ -26,12 +26,14 @@ class Quantity:
 
     Wherever the target is a monotone function of one linear contrast, `height` is that contrast.
     `is_logarithmic` says that the height is a logarithm or a logit, for which one is a long step.
+    `is_ratio` says that it is a quotient whose denominator may change sign.
     """
 
     name: str
     height: Node
     scale: Range | Tabulated
     is_logarithmic: bool
+    is_ratio: bool = False
 
     @property
     def contrast(self) -> Predictor | None:
@@ -57,6 +59,10 @@ def quantity(name: str, node: Node, layout: Layout) -> Quantity:
         involved = np.flatnonzero(linear[0].coefficients(layout.size))
         ranged = not any(layout.parameter_at(position).range.is_real for position in involved[:20])
         return Quantity(name, linear[0], linear[1], is_logarithmic=ranged)
+    with np.errstate(all="ignore"):
+        ratio = monotone_in_a_ratio(node)
+    if ratio is not None:
+        return Quantity(name, ratio[0], ratio[1], is_logarithmic=False, is_ratio=True)
     above = node if within.lower == 0 else call("subtract", node, within.lower)
     parts = [call("log", above)] * (within.lower > -np.inf)
     parts += [call("negative", call("log", call("subtract", within.upper, node)))] * (within.upper < np.inf)
@@ -117,7 +123,7 @@ class Height:
         slopes, bends = np.array(derivatives[: len(parts)]), np.zeros((len(parts), len(parts)))
         for (first, second), bend in zip(self._kernel.pairs, derivatives[len(parts) :], strict=True):
             bends[first, second] = bends[second, first] = bend
-        gradients = np.array([part.gradient for part in parts]).T
+        gradients = np.reshape([part.gradient for part in parts], (len(parts), len(point))).T
         information = Arrow.outer(-gradients @ bends, gradients, self._levels)
         for slope, part in zip(slopes, parts, strict=True):
             information = information.plus(part.information, slope)

@@ -1,12 +1,13 @@
-"""Recognising a target as a monotone function of one linear contrast, however it was written."""
+"""Recognising a target as a monotone function of one linear contrast or of one ratio, however it was written."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from bayeskit.declaration.ranges import REAL, Range
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.kernels import kernel_of
-from bayeskit.likelihood.nodes import Node, Predictor
+from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.numerics.arrays import Array, rounded
 
 _MAGNITUDES = np.logspace(-12, 18, 1801)
@@ -66,6 +67,30 @@ def monotone_in_one_contrast(node: Node, total: int) -> tuple[Predictor, Tabulat
         scale = _tabulate(nodes.leaf_mapper(lambda leaf, lines=lines: lines.get(id(leaf), leaf))(node))  # type: ignore[misc]
         if scale is not None:
             return Predictor.scalar(columns, sign * direction, sign * origin), scale
+    return None
+
+
+def monotone_in_a_ratio(node: Node) -> tuple[Call, Tabulated | Range] | None:
+    """The ratio that a target is a monotone function of, if its denominator may be of either sign."""
+    inner = node
+    while isinstance(inner, Call):
+        if inner.function == "divide" and (below := nodes.bounds(inner.arguments[1])).lower < 0 < below.upper:
+            break
+        varying = [argument for argument in inner.arguments if not isinstance(argument, np.ndarray)]
+        inner = varying[0] if len(varying) == 1 else None
+    if inner is None or not isinstance(inner, Call):
+        return None
+    if inner is node:
+        return inner, REAL
+
+    def around(current: Node, line: Predictor) -> Node:
+        if current is inner or not isinstance(current, Call):
+            return line if current is inner else current
+        return Call(current.function, tuple(around(argument, line) for argument in current.arguments))
+
+    for sign in (1.0, -1.0):
+        if (scale := _tabulate(around(node, Predictor.scalar(0, sign)))) is not None:
+            return nodes.call("divide", nodes.call("multiply", sign, inner.arguments[0]), inner.arguments[1]), scale
     return None
 
 

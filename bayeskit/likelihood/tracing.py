@@ -10,7 +10,7 @@ from bayeskit.likelihood.climbing import Summit, approach, climb
 from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array, rounded
-from bayeskit.numerics.newton import Level
+from bayeskit.numerics.newton import Frame, Level
 
 MOST_STEPS = 500
 # In spreads: how close to the edge of the target's range a step may go.
@@ -74,9 +74,21 @@ class Tracer:
             1e-11 * (self.spread + distance) + 4e-16 * abs(height),
         )
 
+    def _tangent(self, anchor: Frame) -> Array:
+        return anchor.tangent()
+
+    def _crosses_pole(self, anchor: Frame, point: Array, step: float) -> bool:
+        """Whether a point reached its height the wrong way round."""
+        return bool(step * (anchor.normal @ (point - anchor.point)) < 0)
+
+    def _longest_step(self, knot: Knot, side: float) -> float:
+        """With several modes, a long stride could pass over one, or land where rounding has taken over."""
+        return np.inf if self.objective.unimodal else max(self.far / 5, abs(knot.height - self.height_at_home) / 4)
+
     def knot(self, start: Array, height: float | None = None, plain: bool = True) -> Knot | None:
         """The profile at the height of `start`, climbing from there."""
-        level = self._level(self.height.value(start) if height is None else height)
+        height = self.height.value(start) if height is None else height
+        level = self._level(height)
         summit = climb(self.objective, start, level, steps=25) if plain else None
         if summit is None or not summit.settled:
             summit = approach(self.objective, start, level, self.home)
@@ -86,9 +98,9 @@ class Tracer:
         is_sharp = self.home.settled or self.objective.unimodal
         if summit.value > self.top + (1e-6 if is_sharp else 1e-4) + 1e-12 * abs(self.top):
             raise HigherPointError(summit.anchor.point)
-        tangent = summit.anchor.tangent()
+        tangent = self._tangent(summit.anchor)
         slope = float(summit.anchor.local.gradient @ tangent)
-        return Knot(level.height, min(summit.value - self.top, 0.0), slope, summit, tangent)
+        return Knot(height, min(summit.value - self.top, 0.0), slope, summit, tangent)
 
     def _advance(self, knot: Knot, goal: float) -> Knot | None:
         """One step towards `goal`, as long as can safely be taken. None at the edge of the range."""
@@ -96,8 +108,8 @@ class Tracer:
         while True:
             anchor, height = knot.summit.anchor, goal if step == goal - knot.height else knot.height + step
             point = self._level(height).restore(anchor.point + step * knot.tangent, anchor.across)
-            if point is not None and step * (anchor.normal @ (point - anchor.point)) < 0:
-                point = None  # It reached the height the wrong way round, across a pole.
+            if point is not None and self._crosses_pole(anchor, point, step):
+                point = None
             value = np.nan if point is None else self.objective.values(point[None])[0]
             if point is not None and np.isfinite(value):
                 if reached := self._arrive(knot, point, height, value):
@@ -113,7 +125,9 @@ class Tracer:
             step /= 2
             if abs(step) < EDGE * self.spread + 1e-15 * abs(knot.height):
                 # This ridge ends here, but another may go on.
-                onward = self._restarted(knot.height + np.copysign(0.05 * self.spread, step), -np.inf)
+                onward = self._restarted(
+                    knot.height + np.copysign(min(abs(goal - knot.height), 0.05 * self.spread), step), -np.inf
+                )
                 if onward is not None or blocked < 1e-4 * self.spread:
                     return onward
                 raise self.lost()
@@ -131,17 +145,15 @@ class Tracer:
 
     def _walk(self, knot: Knot, goal: float, step: float) -> Iterator[Knot]:
         """Knots towards `goal`, at steps that double, until it or the edge of the range is reached."""
+        side = float(np.sign(goal - knot.height))
         for _ in range(MOST_STEPS):
-            if knot.height == goal:
+            if side * (goal - knot.height) <= 0:
                 return
-            nearer = goal if abs(goal - knot.height) <= step else knot.height + np.copysign(step, goal - knot.height)
-            reached = self._advance(knot, float(nearer))
+            step = min(step, self._longest_step(knot, side))
+            reached = self._advance(knot, goal if abs(goal - knot.height) <= step else knot.height + side * step)
             if reached is None:
                 return
-            knot, step = reached, max(2 * abs(reached.height - knot.height), min(step, 1e-3 * self.spread))
-            if not self.objective.unimodal:
-                # A long stride could pass over another mode, or land where rounding has taken over.
-                step = min(step, max(self.far / 5, abs(knot.height - self.height_at_home) / 4))
+            knot, step = reached, max(2 * abs(reached.height - knot.height), min(step, 1e-2 * self.spread))
             yield knot
         raise self.lost()
 
