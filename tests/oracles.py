@@ -26,7 +26,7 @@ def glm_loglik(family, link, design, y, trials):
 
     def loglik(theta):
         eta = design @ theta[: design.shape[1]]
-        mean, extra = INVERSE_LINKS[link](eta), np.exp(theta[-1])
+        mean, extra = INVERSE_LINKS[link](eta), np.exp(min(theta[-1], 50))
         if family in ("bernoulli", "binomial"):
             if link in ("logit", "probit"):
                 log_cdf = special.log_expit if link == "logit" else special.log_ndtr
@@ -77,6 +77,8 @@ def best(loglik, starts, fixed=None, inequalities=None):
             free = start if fixed is None else np.delete(start, fixed[0])
             if not len(free):
                 return -loss(free)
+            if inequalities is None or inequalities(whole(free)).min() >= 0:
+                found.append(-loss(free))
             if inequalities is None:
                 free = optimize.minimize(loss, free, method="Nelder-Mead").x
                 free = optimize.minimize(loss, free, method="BFGS", jac="3-point", options={"gtol": 1e-8}).x

@@ -65,14 +65,16 @@ def awkward_glm(rng, family, link):
 @given(seed=SEEDS)
 def test_regressions(family, link, seed):
     data = awkward_glm(np.random.default_rng(seed), family, link)
-    fit = quiet_fit(bk.formula("y ~ x + g", data, family, link=link, trials="n" if family == "binomial" else None))
+    model = bk.formula("y ~ x + g", data, family, link=link, trials="n" if family == "binomial" else None)
+    fit, full = quiet_fit(model), model._problem.full
     design = np.column_stack([np.ones(len(data)), data.x, data.g])
     loglik = oracles.glm_loglik(family, link, design, data.y.to_numpy(), data.n.to_numpy())
     walls = oracles.walls(family, link, design)
     has_extra = len(fit.estimates) > 3
     neutral = np.array([{"identity": 0.5, "inverse": 0.5, "log": -0.7}.get(link, 0.0), 0, 0] + [0.0] * has_extra)
-    ours = np.nan_to_num(fit.estimates.to_numpy(), posinf=3, neginf=-3)
-    ours[3:] = np.log(ours[3:])
+    # SciPy cannot find its own way towards an infinite estimate along a wall, so it also starts from our point.
+    with np.errstate(all="ignore"):
+        ours = full.objective.free(full.summits[0].point)
     top = oracles.best(loglik, [neutral, ours], inequalities=walls)
     assert fit.loglik == pytest.approx(top, abs=1e-5)
     table = fit.intervals()
@@ -149,7 +151,7 @@ def test_conditional_likelihoods(family, seed):
     for index, name in enumerate("ab"):
 
         def profile(value, index=index):
-            return oracles.best(loglik, [np.zeros(2)], (index, value)) - top
+            return oracles.best(loglik, np.outer([0, -20, 20], np.ones(2)) * (1 + abs(value)), (index, value)) - top
 
         try:
             interval = model.likelihood(name).interval()
