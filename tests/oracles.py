@@ -43,7 +43,7 @@ def glm_loglik(family, link, design, y, trials):
             return np.sum(-(((y - mean) / extra) ** 2) / 2 - np.log(extra * np.sqrt(2 * np.pi)))
         if family == "beta":
             return stats.beta.logpdf(y, mean * extra, (1 - mean) * extra).sum()
-        mean, shape = np.maximum(mean, 1e-3), extra if family == "gamma" else 1.0
+        mean, shape = mean if link == "log" else np.maximum(mean, 1e-3), extra if family == "gamma" else 1.0
         return np.sum(shape * np.log(shape * y / mean) - shape * y / mean - np.log(y) - special.gammaln(shape))
 
     return loglik

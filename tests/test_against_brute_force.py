@@ -6,7 +6,7 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import optimize, special
 
@@ -108,6 +108,8 @@ def tables(draw):
 @given(table=tables())
 def test_two_risks(measure, way, table):
     events, trials = table
+    # Two odds that are both infinite on a wall have a ratio that rounding hides, and may be refused.
+    assume(not (measure == "odds" and way in ("identity", "log") and (events == trials).all()))
     if way == "python":
         risks = bk.probability("p0"), bk.probability("p1")
         model = bk.Model(**{f"y{i}": bk.Binomial(trials[i], risks[i]).observe(events[i]) for i in range(2)})
@@ -217,8 +219,14 @@ def test_nonlinear_means_in_any_units(shape, seed):
     heights = np.array([loglik(scale) for scale in grid])
     around = grid[np.clip(heights.argmax() + np.array([-1, 1]), 0, len(grid) - 1)]
     top = -optimize.minimize_scalar(lambda u: -loglik(np.exp(u)), bounds=np.log(around)).fun
-    assert quiet_fit(model).loglik == pytest.approx(top, abs=1e-3)
-    interval, top = model.likelihood("scale").interval(), quiet_fit(model).loglik
+    try:
+        interval, ours = model.likelihood("scale").interval(), quiet_fit(model).loglik
+    except bk.ConvergenceError:
+        # A refusal is allowed only where the best fit is a limiting curve, with a scale of zero or infinity.
+        assert heights[[0, -1]].max() > top - 1e-3
+        return
+    assert ours == pytest.approx(top, abs=1e-3)
+    top = ours
     assert [scale in interval for scale in grid] == list(heights - top > CUTOFF)
     for limit in np.ravel(interval.pieces):
         assert limit in (0, np.inf) or loglik(limit) - top == pytest.approx(CUTOFF, abs=1e-5)

@@ -16,6 +16,8 @@ IRRELEVANT_DROP = 15.0
 # On many rows, the search for other modes stops once this many climbs have ended on the best one so far.
 MANY_ROWS = 20_000
 CONFIRMATIONS = 10
+# Plateaus are few, so only the highest few climbs that end on one are followed up.
+MOST_PATHS = 4
 # A fitted spread below exp(-EXACT_FIT) of the outcome is rounding error.
 EXACT_FIT = 31.0
 
@@ -114,12 +116,16 @@ class Likelihood:
             if kept and not self.objective.has_walls and summit.value < kept[0][1].value - IRRELEVANT_DROP:
                 break
             if not summit.settled:
-                if any(abs(summit.value - value) < 1e-7 for value in reached):
+                if len(reached) >= MOST_PATHS or any(abs(summit.value - value) < 1e-3 for value in reached):
                     continue
                 path = approach(self.objective, start)
                 if path is None or path.value < summit.value - 1e-6:
                     # The path led to a lower mode, so it is started again from where the plain steps ended.
                     path = approach(self.objective, summit.point) or path
+                if path is not None and path.value > summit.value + 0.1 and not self.objective.has_walls:
+                    # The path escaped a plateau that stopped the plain steps, and its anchor may still be there.
+                    onward = climb(self.objective, path.point)
+                    path = onward if onward is not None and onward.settled else path
                 summit = path or summit
                 reached += [summit.value] * summit.converged
             kept.append((start, summit))

@@ -120,9 +120,13 @@ class _Ridges:
     def _final_height(self, trail: Array, last: float) -> float:
         if self.maximum.separation is not None:
             return limit_under_separation(self.likelihood, self.quantity.height, self.tracer.spread)
-        sign = float(heading(self.height.values(trail), self.tracer.spread))
-        if not sign or self.objective.unimodal:
-            return sign * np.inf if sign else last
+        heights = self.height.values(trail)
+        sign = float(heading(heights, self.tracer.spread))
+        if not sign:
+            # What is left of the penalty's pull is a hundredth of what it was one stage before.
+            return last + (last - heights[1]) / 99 if abs(last - heights[2]) < 1e-3 * abs(last - heights[1]) else last
+        if self.objective.unimodal:
+            return sign * np.inf
         # What converges slowly enough looks like running off, but then the profile falls again beyond it.
         origin = self._origin(self.likelihood.summits[0])
         return last if self.tracer.limit(origin, sign, origin.drop - 0.5).crossed else sign * np.inf

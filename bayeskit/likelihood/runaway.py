@@ -37,10 +37,13 @@ def limit_under_separation(likelihood: Likelihood, height: Node, unit: float) ->
 
 def _limit(values: Array, unit: float) -> float:
     values = values[~np.isnan(values)]
+    if len(values) < 4:
+        # Rounding has taken over within a few strides, so only the first value can be trusted.
+        return values[-1 if np.isinf(values[-1]) else 0] if len(values) else np.nan
     changes = np.abs(np.diff(values))
     settled = np.flatnonzero(changes <= 1e-10 * unit)
-    if len(settled) or len(values) < 3 or np.isinf(values[-1]):
-        return values[settled[0] + 1 if len(settled) else -1] if len(values) else np.nan
+    if len(settled) or np.isinf(values[-1]):
+        return values[settled[0] + 1 if len(settled) else -1]
     if changes[-1] < 0.5 * changes[-2]:
         # The last strides grow tenfold, so a remainder of order one over the distance is a ninth of the last change.
         return values[-1] + (values[-1] - values[-2]) / 9

@@ -112,10 +112,19 @@ def _scales(terms: list[Term], rng: np.random.Generator, draws: int = 64) -> Arr
         outcomes = term.y / np.maximum(term.known.get("n", 1.0), 1.0)
         sampled = rng.choice(outcomes, draws)
         pools += [sampled, sampled, np.full(draws, outcomes.std())]
-        for leaf in nodes.leaves(*term.arguments.values()):
-            # A positive input that multiplies an exponential has become a logarithm in an offset.
-            inputs = [*leaf.matrix.T[:8], leaf.offset, np.exp(leaf.offset)] if isinstance(leaf, Predictor) else [leaf]
-            for values in (rng.choice(values, draws) for values in inputs if len(values) > 1):
+        for inputs in (each for leaf in nodes.leaves(*term.arguments.values()) for each in _inputs(leaf)):
+            if len(inputs) > 1:
+                values = rng.choice(inputs, draws)
                 pools += [values, 1 / values, sampled / values]
     scales = np.array(pools)
     return np.where(np.isfinite(scales) & (scales != 0), scales, 1.0)
+
+
+def _inputs(leaf: Node) -> list[Array]:
+    if not isinstance(leaf, Predictor):
+        return [leaf]
+    # The value at which a parameter cancels the offset is its natural size. For a positive one it is a logarithm.
+    balances = (
+        [-leaf.offset / coefficient for coefficient in np.unique(leaf.matrix[0])[:2]] if len(leaf.matrix) == 1 else []
+    )
+    return [*leaf.matrix.T[:8], *balances, *map(np.exp, balances or [leaf.offset])]

@@ -12,7 +12,8 @@ from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array, rounded
 from bayeskit.numerics.newton import Frame, Level
 
-MOST_STEPS = 500
+MOST_STEPS = 300
+MOST_FAILURES = 12
 # In spreads: how close to the edge of the target's range a step may go.
 EDGE = 2e-8
 # A relative likelihood below exp(-NOTHING) is zero in floating point.
@@ -104,7 +105,7 @@ class Tracer:
 
     def _advance(self, knot: Knot, goal: float) -> Knot | None:
         """One step towards `goal`, as long as can safely be taken. None at the edge of the range."""
-        step, blocked = goal - knot.height, np.inf
+        step, blocked, failures = goal - knot.height, np.inf, 0
         while True:
             anchor, height = knot.summit.anchor, goal if step == goal - knot.height else knot.height + step
             point = self._level(height).restore(anchor.point + step * knot.tangent, anchor.across)
@@ -114,6 +115,9 @@ class Tracer:
             if point is not None and np.isfinite(value):
                 if reached := self._arrive(knot, point, height, value):
                     return reached
+                failures += abs(step) < self.spread
+                if failures > MOST_FAILURES:
+                    raise self.lost()
             elif self.objective.has_walls and knot.summit.settled:
                 # Only the barrier's tangent bends away from a wall that the nuisance parameters could avoid.
                 if (held := self.knot(anchor.point, knot.height, plain=False)) is None:
@@ -175,8 +179,7 @@ class Tracer:
                 history.append(self._dip(history[-1], reached, floor) or reached)
                 if history[-1].drop < floor:
                     return history, False
-                growth = np.abs(reached.summit.point).max() / (np.abs(self.home.point).max() + 1)
-                is_giving_out = len(history) > 60 or (growth > 1e6 and not self.objective.unimodal)
+                is_giving_out = len(history) > 30 or (self._growth(reached) > 1e6 and not self.objective.unimodal)
                 if is_level(1, self.spread if is_giving_out else self.far):
                     return history, True
         except ConvergenceError:
@@ -188,6 +191,9 @@ class Tracer:
         # An edge this far out is only where the target has rounded to the end of its range.
         height = history[-1].height
         return history, height != goal and abs(height - self.height_at_home) > 1.2 * self.far
+
+    def _growth(self, knot: Knot) -> float:
+        return float(np.abs(knot.summit.point).max() / (np.abs(self.home.point).max() + 1))
 
     def reach(self, knot: Knot, goal: float) -> Knot:
         """The knot at `goal`, or the last one before the edge of the range."""
@@ -225,6 +231,8 @@ class Tracer:
 
     def _best(self, knot: Knot) -> Knot:
         """The highest of this knot and those found at its height from the restarts."""
+        if knot.drop > -1e-7:
+            return knot
         return self._restarted(knot.height, knot.drop + 1e-7) or knot
 
     def _restarted(self, height: float, floor: float) -> Knot | None:
@@ -262,6 +270,12 @@ class Tracer:
             if history[-1].drop >= cutoff:
                 return Limit(side * np.inf if is_level else history[-1].height, crossed=False)
             crossing = self._crossing(history[-2], history[-1], cutoff)
+            if self._growth(crossing) > 1e50 and not self.objective.unimodal:
+                # The profile fell only because a parameter that was running off has overflowed.
+                before = self.reach(history[-2], (history[-2].height + 3 * crossing.height) / 4)
+                if abs(before.slope) * self.spread < 1e-3 * (before.drop - cutoff):
+                    return Limit(side * np.inf, crossed=False)
+                raise self.lost()
             if (knot := self._best(crossing)).drop <= cutoff + 1e-6 or knot is crossing:
                 return Limit(crossing.height, crossed=True)
         raise self.lost()
