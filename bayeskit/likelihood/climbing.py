@@ -66,7 +66,14 @@ def approach(
             path[-1].frame.point if path else start,
             max(1e-5 * penalty, 1e-13) if penalty else 1e-11,
         )
-        ascent = maximise(_penalised(objective, restraint, penalty), point, objective.logarithmic, level, tolerance)
+        ascent = maximise(
+            _penalised(objective, restraint, penalty),
+            point,
+            objective.logarithmic,
+            level,
+            tolerance,
+            steps=100 if level else 200,
+        )
         if ascent is None:
             return None
         path.append(ascent)

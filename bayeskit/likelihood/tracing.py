@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from bayeskit.numerics.arrays import Array, rounded
 from bayeskit.numerics.newton import Frame, Level
 
 MOST_STEPS = 300
-MOST_FAILURES = 12
+# Of short steps, in one walk. They fail where rounding has taken over, and going on would only creep.
+MOST_FAILURES = 6
 # In spreads: how close to the edge of the target's range a step may go.
 EDGE = 2e-8
 # A relative likelihood below exp(-NOTHING) is zero in floating point.
@@ -103,9 +105,9 @@ class Tracer:
         slope = float(summit.anchor.local.gradient @ tangent)
         return Knot(height, min(summit.value - self.top, 0.0), slope, summit, tangent)
 
-    def _advance(self, knot: Knot, goal: float) -> Knot | None:
+    def _advance(self, knot: Knot, goal: float, failures: Iterator[int]) -> Knot | None:
         """One step towards `goal`, as long as can safely be taken. None at the edge of the range."""
-        step, blocked, failures = goal - knot.height, np.inf, 0
+        step, blocked = goal - knot.height, np.inf
         while True:
             anchor, height = knot.summit.anchor, goal if step == goal - knot.height else knot.height + step
             point = self._level(height).restore(anchor.point + step * knot.tangent, anchor.across)
@@ -115,8 +117,7 @@ class Tracer:
             if point is not None and np.isfinite(value):
                 if reached := self._arrive(knot, point, height, value):
                     return reached
-                failures += abs(step) < self.spread
-                if failures > MOST_FAILURES:
+                if abs(step) < 0.2 * self.spread and next(failures) > MOST_FAILURES:
                     raise self.lost()
             elif self.objective.has_walls and knot.summit.settled:
                 # Only the barrier's tangent bends away from a wall that the nuisance parameters could avoid.
@@ -149,12 +150,14 @@ class Tracer:
 
     def _walk(self, knot: Knot, goal: float, step: float) -> Iterator[Knot]:
         """Knots towards `goal`, at steps that double, until it or the edge of the range is reached."""
-        side = float(np.sign(goal - knot.height))
+        side, failures = float(np.sign(goal - knot.height)), count()
         for _ in range(MOST_STEPS):
             if side * (goal - knot.height) <= 0:
                 return
             step = min(step, self._longest_step(knot, side))
-            reached = self._advance(knot, goal if abs(goal - knot.height) <= step else knot.height + side * step)
+            reached = self._advance(
+                knot, goal if abs(goal - knot.height) <= step else knot.height + side * step, failures
+            )
             if reached is None:
                 return
             knot, step = reached, max(2 * abs(reached.height - knot.height), min(step, 1e-2 * self.spread))
@@ -180,7 +183,7 @@ class Tracer:
                 if history[-1].drop < floor:
                     return history, False
                 is_giving_out = len(history) > 30 or (self._growth(reached) > 1e6 and not self.objective.unimodal)
-                if is_level(1, self.spread if is_giving_out else self.far):
+                if is_level(1, self.spread if is_giving_out else self.far) and not self._is_still_on_top(reached):
                     return history, True
         except ConvergenceError:
             if history[-1].drop < -NOTHING:
@@ -191,6 +194,11 @@ class Tracer:
         # An edge this far out is only where the target has rounded to the end of its range.
         height = history[-1].height
         return history, height != goal and abs(height - self.height_at_home) > 1.2 * self.far
+
+    def _is_still_on_top(self, knot: Knot) -> bool:
+        """Whether a walk inwards from a maximum at infinity has yet to leave that maximum's plateau."""
+        outwards, moved = self.height.value(self.home.point) - self.height_at_home, knot.height - self.height_at_home
+        return not self.objective.unimodal and knot.drop > -1e-2 and outwards * moved < 0 and abs(moved) < 6 * self.far
 
     def _growth(self, knot: Knot) -> float:
         return float(np.abs(knot.summit.point).max() / (np.abs(self.home.point).max() + 1))
