@@ -148,6 +148,9 @@ def _distinct(summits: list[Summit]) -> list[Summit]:
 
 
 def _same(first: Summit, second: Summit) -> bool:
+    if not (first.settled or second.settled):
+        # Two searches stop at different places along one plateau, but they have set off the same way.
+        return abs(first.value - second.value) < 1e-3 and bool(first.point @ second.point >= 0)
     if abs(first.value - second.value) > 1e-6:
         return False
     gap = first.point - second.point

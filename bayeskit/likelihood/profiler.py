@@ -43,7 +43,7 @@ class Profile:
 
     def _run[T](self, task: Callable[["_Ridges"], T]) -> T:
         with np.errstate(all="ignore"):
-            for _ in range(10):
+            for _ in range(4):
                 finite = self.whole.finite
                 likelihood = finite if self.quantity.is_determined_by(finite.objective) else self.whole
                 if self._ridges is None or self._ridges.maximum is not likelihood.maximum:
@@ -231,9 +231,9 @@ class _Ridges:
                 # A lesser mode's ridge matters only where nothing higher than that mode has been found.
                 unsure = wanted & (drops < (origin.drop + 0.05 if index and known_peak is not None else 0))
                 drops[unsure] = np.maximum(drops[unsure], self.tracer.drops(origin, heights[unsure]))
-            for side in (-1.0, 1.0) if isinstance(self.tracer, RatioTracer) else ():
+            for side in (-1.0, 1.0):
                 unreached = wanted & np.isinf(drops) & (side * (heights - self.tracer.height_at_home) > 0)
-                if unreached.any() and (far := self.tracer.beyond_pole(side)):
+                if isinstance(self.tracer, RatioTracer) and unreached.any() and (far := self.tracer.beyond_pole(side)):
                     drops[unreached] = self.tracer.drops(far, heights[unreached])
         return drops
 

@@ -14,8 +14,8 @@ from bayeskit.numerics.arrays import Array, rounded
 from bayeskit.numerics.newton import Frame, Level
 
 MOST_STEPS = 300
-# Of short steps, in one walk. They fail where rounding has taken over, and going on would only creep.
-MOST_FAILURES = 6
+# Of climbs, in one walk away from any wall. They fail where rounding has taken over, and going on would only creep.
+MOST_FAILURES = 8
 # In spreads: how close to the edge of the target's range a step may go.
 EDGE = 2e-8
 # A relative likelihood below exp(-NOTHING) is zero in floating point.
@@ -115,10 +115,8 @@ class Tracer:
                 point = None
             value = np.nan if point is None else self.objective.values(point[None])[0]
             if point is not None and np.isfinite(value):
-                if reached := self._arrive(knot, point, height, value):
+                if reached := self._arrive(knot, point, height, value, failures):
                     return reached
-                if abs(step) < 0.2 * self.spread and next(failures) > MOST_FAILURES:
-                    raise self.lost()
             elif self.objective.has_walls and knot.summit.settled:
                 # Only the barrier's tangent bends away from a wall that the nuisance parameters could avoid.
                 if (held := self.knot(anchor.point, knot.height, plain=False)) is None:
@@ -137,15 +135,17 @@ class Tracer:
                     return onward
                 raise self.lost()
 
-    def _arrive(self, knot: Knot, point: Array, height: float, value: float) -> Knot | None:
+    def _arrive(self, knot: Knot, point: Array, height: float, value: float, failures: Iterator[int]) -> Knot | None:
         """The knot that a predicted point climbs to, if that can be trusted to lie on the same ridge."""
-        if value > self.objective.values(knot.summit.anchor.point[None])[0] - 10 + 4 * knot.drop:
-            return self.knot(point, height, knot.summit.settled)
-        # A poor prediction is worth trying only on a plateau, and counts only if it ends no lower than expected.
-        expected = knot.drop - abs(knot.slope * (height - knot.height)) - 0.01
-        if self.objective.unimodal or expected < knot.drop - 1:
-            return None
+        step, expected = abs(height - knot.height), -np.inf
+        if value < self.objective.values(knot.summit.anchor.point[None])[0] - 10 + 4 * knot.drop:
+            # A poor prediction is worth trying only on a plateau, and counts only if it ends no lower than expected.
+            expected = knot.drop - abs(knot.slope) * step - 0.01
+            if self.objective.unimodal or expected < knot.drop - 1:
+                return None
         reached = self.knot(point, height, knot.summit.settled)
+        if reached is None and next(failures) > MOST_FAILURES * (1 + 3 * self.objective.has_walls):
+            raise self.lost()
         return reached if reached and reached.drop > expected else None
 
     def _walk(self, knot: Knot, goal: float, step: float) -> Iterator[Knot]:
