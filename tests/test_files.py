@@ -23,6 +23,8 @@ REFUSED = {
     "UTF-8": CLEAN.replace("None", "Zürich").encode("latin-1"),
     "line 4 holds '2.5g'": CLEAN.replace("2.5,", "2.5g,").encode(),
     "'dose' in 1; the first is line 3": CLEAN.replace(",1,None", ",NA,None").encode(),
+    "'a', 'a.'": CLEAN.replace("0,a,", "0,a.,").encode(),
+    "differ only by": CLEAN.replace("0,a,", "0,\uff41,").encode(),
     "do not line up": (CLEAN + "1,2,3,4,5\n").encode(),
     "more than one column named 'y'": CLEAN.replace("year", "y").encode(),
     "decimals or thousands": CLEAN.replace(",", "\t").replace("\t5\t", "\t1,500\t").encode(),

@@ -52,7 +52,8 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     ticks |= {depths[method]: f"{METHOD_NAMES.get(method, method)} {label}" for method, label in methods}
     ax.set_yticks(list(ticks), list(ticks.values()))
     ax.set_ylim(min(depths.values(), default=0) - BAR_SPACING / 1.5, 1.05)
-    ax.set_ylabel("relative to the maximum", loc="top", labelpad=-50)
+    ax.set_ylabel("relative to the maximum", loc="top")
+    ax.yaxis.set_label_coords(-0.11, 1.0)  # Above the intervals' long labels, not beyond them.
     ax.set_xlabel(textwrap.shorten(panel.target, 70) if " " in panel.target else panel.target, parse_math=False)
     _set_axis(ax, panel)
     ax.spines[["top", "right"]].set_visible(False)

@@ -1,6 +1,7 @@
 """Frames from what users pass, and checked columns from frames."""
 
 import os
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -150,11 +151,11 @@ def factor(values: pd.Series) -> pd.Categorical:
     if levels.dtype.kind == "f" and (levels % 1 == 0).all():
         levels = levels.astype("int64")
     if levels.dtype.kind not in "biufmM":
-        folded = pd.Index([str(level).strip().casefold() for level in levels])
+        folded = pd.Index([unicodedata.normalize("NFKC", str(level)).strip(" \t.").casefold() for level in levels])
         if folded.has_duplicates:
             alike = levels[folded == folded[folded.duplicated()][0]]
             raise DataError(
-                f"Column {values.name!r} has levels that differ only by case or spaces: {listing(alike)}. "
+                f"Column {values.name!r} has levels that differ only by case or spaces (or a full stop, or encoding): {listing(alike)}. "
                 "Spell them alike, or make the column categorical if they are different groups."
             )
     return pd.Categorical.from_codes(codes, levels, validate=False)
