@@ -34,6 +34,14 @@ def test_median_dose_lies_anywhere_in_the_gap_of_a_complete_separation():
     assert curve([21, 29]) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(("y", "highest_below"), [([0, 0, 0, 0, 0], 1), ([12, 12, 12, 12, 11], 0)])
+def test_median_dose_beyond_the_doses_given(y, highest_below):
+    model = bk.formula("y ~ dose", {"y": y, "n": 12, "dose": [1, 2, 3, 4, 5]}, "binomial", trials="n")
+    (_, below), above = model.likelihood("-Intercept / dose").interval().pieces
+    assert above == (5, np.inf)
+    assert below <= highest_below
+
+
 def test_a_monotone_function_of_a_ratio_maps_its_set():
     model = bk.formula("y ~ x", {"y": [2, 3, 5], "n": 20, "x": [0, 1, 2]}, "binomial", trials="n")
     ratio = np.ravel(model.likelihood("Intercept / x").interval().pieces)

@@ -1,8 +1,9 @@
 """Following one ridge of a profile, step by step, for the cases that direct solution cannot settle."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, cycle, islice, product
 
 import numpy as np
 
@@ -318,14 +319,27 @@ class Tracer:
         width = abs(outside.height - inside.height)
         # Under separation a profile can jump past the cut-off, as a median dose does at a dose that was given.
         may_jump = self.objective.unimodal and not self.home.settled and not self.height.is_linear
-        root = brentq(excess, inside.height, outside.height, xtol=(1e-7 if may_jump else 1e-10) * width, rtol=1e-15)
-        crossing = knots[root]
-        if abs(crossing.drop - cutoff) < 1e-5 + 1e-13 * abs(self.top) + 1e-14 * abs(crossing.slope * root):
-            return crossing
+        with suppress(ConvergenceError):
+            root = brentq(excess, inside.height, outside.height, xtol=(1e-8 if may_jump else 1e-10) * width, rtol=1e-15)
+            crossing = knots[root]
+            if abs(crossing.drop - cutoff) < 1e-5 + 1e-13 * abs(self.top) + 1e-14 * abs(crossing.slope * root):
+                return crossing
         if not may_jump:
             raise self.lost()
-        is_jump = abs(crossing.drop - cutoff) > 1e-2
-        return replace(crossing, height=rounded(root, 1e-5 * width), drop=0.0) if is_jump else crossing
+        return self._jump(list(knots.values()), cutoff, width)
+
+    def _jump(self, knots: list[Knot], cutoff: float, width: float) -> Knot:
+        """Close in on a jump from both sides. No climb converges on the jump itself, so a failure is passed over."""
+        sides = ([knot for knot in knots if (knot.drop >= cutoff) == is_inside] for is_inside in (True, False))
+        last, first = min(product(*sides), key=lambda pair: abs(pair[0].height - pair[1].height))
+        for share in islice(cycle((0.382, 0.707)), 60):
+            gap = first.height - last.height
+            if abs(gap) < 2e-6 * min(width, self.spread):
+                return replace(last, height=rounded(last.height, 3 * abs(gap) + 1e-15 * width), drop=0.0)
+            with suppress(ConvergenceError):
+                middle = self.reach(first, last.height + share * gap)
+                last, first = (middle, first) if middle.drop >= cutoff else (last, middle)
+        raise self.lost()
 
     def lost(self) -> ConvergenceError:
         return ConvergenceError(

@@ -155,7 +155,8 @@ def factor(values: pd.Series) -> pd.Categorical:
         if folded.has_duplicates:
             alike = levels[folded == folded[folded.duplicated()][0]]
             raise DataError(
-                f"Column {values.name!r} has levels that differ only by case or spaces (or a full stop, or encoding): {listing(alike)}. "
+                f"Column {values.name!r} has levels that differ only by case or spaces (or a full stop, or "
+                f"encoding): {listing(alike)}. "
                 "Spell them alike, or make the column categorical if they are different groups."
             )
     return pd.Categorical.from_codes(codes, levels, validate=False)
