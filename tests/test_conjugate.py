@@ -109,3 +109,9 @@ def test_several_observations():
 def test_other_models_are_refused_with_the_reason(observation, reason):
     with pytest.raises(bk.NotApplicableError, match=reason):
         bk.Model(y=observation.observe(3)).conjugate()
+
+
+def test_new_rows_from_a_file_are_read_like_any_other(tmp_path):
+    model = bk.Model({"arm": ["a", "b"], "y": [0, 8]}, y=bk.Binomial(8, bk.probability("p", by="arm")).observe("y"))
+    (tmp_path / "new.csv").write_text("ARM,site\nb,x\n")
+    assert model.conjugate().predictive(data=tmp_path / "new.csv").mean() == pytest.approx(7.2)

@@ -9,7 +9,7 @@ import numpy as np
 from bayeskit.bayes.conjugate import solve
 from bayeskit.bayes.conjugate.base import Frozen, Update
 from bayeskit.declaration.expressions import as_expression
-from bayeskit.declaration.model import Declaration
+from bayeskit.declaration.model import Declaration, own_frame
 from bayeskit.declaration.observed import tie
 from bayeskit.errors import ModelError, NotApplicableError, suggestion
 from bayeskit.likelihood.layout import Layout
@@ -74,7 +74,7 @@ class Conjugate(Mapping[str, Frozen]):
         new = tie(
             name,
             distribution.observe(),
-            declaration.resolver(None if data is None else frames.as_frame(data)),
+            declaration.resolver(None if data is None else own_frame(data, list(distribution.arguments.values()))),
         )
         future = replace(declaration, observed={name: replace(new, y=np.zeros(new.rows))})
         (term,), _ = lower_terms(future, self._layout, natural=True)
