@@ -139,7 +139,7 @@ def maximise(
 
     `logarithmic` marks the coordinates that act through an exponential, where long steps overshoot.
     """
-    frame = _frame(function, start, level)
+    frame = _framed(start, function(start), level)
     if frame is None:
         return None
     unit = units(frame.local, logarithmic)
@@ -166,10 +166,6 @@ def maximise(
     converged = frame.gain < max(acceptable, tolerance, 1e-13 * abs(frame.local.value))
     still = bool((np.abs(frame.step) <= 1e-4 * (np.abs(frame.point) + unit)).all())
     return Ascent(frame, converged, converged and still and frame.solver.definite)
-
-
-def _frame(function: Smooth, point: Array, level: Level | None) -> Frame | None:
-    return _framed(point, function(point), level)
 
 
 def _framed(point: Array, local: Local, level: Level | None) -> Frame | None:
