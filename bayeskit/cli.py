@@ -21,11 +21,14 @@ EXAMPLES = """examples:
   bayeskit compare models/kinetics.py --format json --no-posterior
 """
 FORMULA_OPTIONS = {
-    "family": "normal (the default), bernoulli, binomial, poisson, exponential, gamma or beta",
+    "family": "normal (the default), bernoulli, binomial, poisson, negative_binomial, weibull, cox, ordinal and others",
     "link": "the link function, if not the family's default",
     "trials": "the column of binomial totals",
     "offset": "a column that is added to the linear predictor",
     "weights": "a column of frequencies",
+    "event": "a column that is 1 where a time was seen and 0 where it is censored",
+    "entry": "a column of times of delayed entry",
+    "cluster": "a column that groups the rows, for the robust likelihood",
     "missing": "raise (the default), or drop to leave out incomplete rows",
 }
 
@@ -47,6 +50,13 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         help="a name, or text such as 'exp(x)'; repeat it for more (default: all)",
     )
+    compare.add_argument(
+        "--other",
+        action="append",
+        metavar="NAME=VALUE",
+        help="a formula or a number for another parameter, such as 'sigma=~ group' or nu=4",
+    )
+    compare.add_argument("--kind", action="append", help="a kind of likelihood, such as penalized; repeat it for more")
     compare.add_argument("--k", type=float, default=8, help="give 1/K likelihood intervals (default: 8)")
     compare.add_argument("--level", type=float, default=0.95, help="of posterior and Wald intervals (default: 0.95)")
     compare.add_argument("--no-posterior", action="store_true", help="skip sampling")
@@ -54,7 +64,12 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--chains", type=int, default=4, help="(default: 4)")
     compare.add_argument("--seed", type=int, help="make the draws repeatable")
     compare.add_argument("--format", choices=["table", "csv", "json"], default="table")
-    compare.add_argument("--report", type=Path, metavar="FILE.html", help="also write a self-contained report")
+    compare.add_argument(
+        "--report",
+        type=Path,
+        metavar="FILE.html",
+        help="also write a self-contained report or, to FILE.nc, the whole result",
+    )
     return parser
 
 
@@ -75,7 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _with_flags(message: str) -> str:
     """The library's advice, in the command's own terms."""
     message = message.replace("compare(posterior=False)", "--no-posterior")
-    names = "|".join([*FORMULA_OPTIONS, "draws", "chains"])
+    names = "|".join([*FORMULA_OPTIONS, "draws", "chains", "kind"])
     return re.sub(rf"\b({names})=(?:'(\w+)')?", lambda match: f"--{match[1]} {match[2] or ''}".rstrip(), message)
 
 
@@ -84,9 +99,10 @@ def _tell(message: str) -> None:
 
 
 def _compare(options: argparse.Namespace) -> None:
-    from bayeskit.api.comparison import writable
+    from bayeskit.api.comparison import SUFFIXES
+    from bayeskit.storage.files import writable
 
-    if options.report and writable(options.report).resolve() == options.source.resolve():
+    if options.report and writable(options.report, SUFFIXES).resolve() == options.source.resolve():
         raise ModelError(f"--report would overwrite {options.source}. Choose another name.")
     with contextlib.redirect_stdout(sys.stderr):
         model = _model(options)
@@ -96,6 +112,7 @@ def _compare(options: argparse.Namespace) -> None:
             options.level,
             options.seed,
             posterior=not options.no_posterior,
+            kinds=options.kind,
             draws=options.draws,
             chains=options.chains,
             log_likelihood=False,
@@ -115,6 +132,12 @@ def _model(options: argparse.Namespace) -> "Model":
     from bayeskit.api.model import formula
 
     given = {name: getattr(options, name) for name in FORMULA_OPTIONS if getattr(options, name) is not None}
+    for name, _, value in (setting.partition("=") for setting in options.other or ()):
+        if name.strip() in ("text", "data", "priors", *FORMULA_OPTIONS):
+            raise ModelError(f"--other is for a family's own parameters, such as sigma, not for {name!r}.")
+        given[name.strip()] = value
+        with contextlib.suppress(ValueError):
+            given[name.strip()] = float(value)
     if options.source.suffix.lower() == ".py":
         if options.formula or given:
             raise ModelError("A script declares its own model, so it takes no formula or formula options.")

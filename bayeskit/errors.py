@@ -28,6 +28,10 @@ class ConvergenceError(BayeskitError):
     """A maximum or a limit could not be found."""
 
 
+class ImpossibleDataError(ConvergenceError):
+    """No parameter values were found at which the data are possible."""
+
+
 class UnboundedLikelihoodError(BayeskitError):
     """The likelihood has no finite supremum."""
 

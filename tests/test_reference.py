@@ -10,13 +10,7 @@ import pytest
 import bayeskit as bk
 
 FOLDER = Path(__file__).parent / "reference"
-FAMILIES = {"normal", "bernoulli", "binomial", "poisson", "exponential", "gamma", "beta"}
-CASES = [
-    case
-    for case in json.loads((FOLDER / "cases.json").read_text())
-    if (case["family"] in FAMILIES and case["group"] in ("glm", "conditional", "nonlinear"))
-    or case["id"] == "stackloss_sigma"
-]
+CASES = [case for case in json.loads((FOLDER / "cases.json").read_text()) if "|" not in (case["formula"] or "")]
 MEANS = {
     "puromycin_michaelis_menten": lambda Vm, K: Vm * bk.col("conc") / (K + bk.col("conc")),
     "wtloss_decay": lambda b0, b1, half_life: b0 + b1 * 2 ** (-bk.col("days") / half_life),
@@ -37,7 +31,7 @@ def tolerance(case, target):
 
 
 def test_every_case_in_scope_is_run():
-    assert len(CASES) == 16
+    assert len(CASES) == 26
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
@@ -46,7 +40,7 @@ def test_curves(case):
     for target in case["targets"]:
         curve, within = model.likelihood(target["name"], kind=target["kind"]), tolerance(case, target)
         assert curve.estimate == pytest.approx(float(target["estimate"]), abs=within)
-        assert curve.se == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True)
+        assert curve.se == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True) or curve.kind == "penalized"
         for k in (8, 32):
             limits = [float(limit) for limit in target[f"interval{k}"]]
             assert tuple(curve.interval(k)) == pytest.approx(limits, abs=within)
@@ -54,7 +48,9 @@ def test_curves(case):
             assert curve(finite) == pytest.approx(1 / k, rel=1e-5)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case["group"] != "exact_logistic"], ids=lambda case: case["id"]
+)
 def test_fits(case):
     with warnings.catch_warnings(action="ignore", category=bk.EstimateWarning):
         fit = declare(case).fit(kind=case["targets"][0]["kind"])
@@ -65,7 +61,8 @@ def test_fits(case):
         expected = [float(value) for value in (target["estimate"], *target["interval8"])]
         found = table.loc[target["name"], ["estimate", "lower", "upper"]].tolist()
         assert found == pytest.approx(expected, abs=tolerance(case, target))
-        assert fit.se[target["name"]] == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True)
+        if fit.kind != "penalized":
+            assert fit.se[target["name"]] == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True)
 
 
 @pytest.mark.parametrize(
@@ -74,3 +71,8 @@ def test_fits(case):
 def test_conditional_log_likelihoods_keep_their_constants(case):
     stated = float(case["source"].split()[-1].rstrip("."))
     assert declare(case).fit(kind="conditional").loglik == pytest.approx(stated, abs=1e-7)
+
+
+def test_penalized_log_likelihood():
+    (case,) = (case for case in CASES if case["group"] == "penalized")
+    assert declare(case).fit(kind="penalized").loglik == pytest.approx(-24.03726780, abs=1e-7)

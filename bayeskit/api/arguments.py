@@ -29,3 +29,13 @@ def generator(seed: Any) -> np.random.Generator:
 
 def as_list(wanted: Any) -> list[Any]:
     return list(wanted) if isinstance(wanted, list | tuple) or hasattr(wanted, "tolist") else [wanted]
+
+
+def numbers(values: Any, taker: str) -> np.ndarray:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if np.isnan(array).any():
+        raise ModelError(f"{taker} takes numbers that are not NaN, but got {values!r}.")
+    return array

@@ -77,7 +77,7 @@ class Conjugate(Mapping[str, Frozen]):
             declaration.resolver(None if data is None else own_frame(data, list(distribution.arguments.values()))),
         )
         future = replace(declaration, observed={name: replace(new, y=np.zeros(new.rows))})
-        (term,), _ = lower_terms(future, self._layout, natural=True)
+        (term, *_), _ = lower_terms(future, self._layout, natural=True)
         if not term.predictors:
             raise NotApplicableError(f"{name!r} holds no parameter, so its distribution is as declared.")
         first = term.predictors[0]

@@ -1,17 +1,18 @@
 """The likelihood of one target."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeskit.api.arguments import checked_k
+from bayeskit.api.arguments import checked_k, numbers
 from bayeskit.api.panels import likelihood_rows, panel
 from bayeskit.errors import ModelError
-from bayeskit.likelihood.kinds.base import Kind
-from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.profiler import Profile
-from bayeskit.likelihood.quantities import Quantity
+from bayeskit.likelihood.interpolants import tabulated
+from bayeskit.likelihood.shapes import Shape
 from bayeskit.results.interval import Interval
+from bayeskit.storage.files import writable
 
 if TYPE_CHECKING:
     import xarray
@@ -19,34 +20,34 @@ if TYPE_CHECKING:
 
 
 class Curve:
-    """A target's likelihood relative to its maximum, from `model.likelihood(target)`.
+    """A target's likelihood relative to its maximum, from `model.likelihood`, `bk.combine` or `bk.load`.
 
-    Every value and limit is computed from the model when asked for, never read off a grid.
+    While the model is at hand, every value and limit is computed from it, never read off a grid.
     """
 
-    def __init__(self, problem: Problem, kind: Kind, quantity: Quantity) -> None:
-        self._problem, self._kind = problem, kind
-        self._profile = Profile(*kind.eliminate(problem, quantity))
+    def __init__(self, shape: Shape, kind: str) -> None:
+        self._shape, self._kind = shape, kind
         self._intervals: dict[float, Interval] = {}
-        self._profile.peak  # noqa: B018  A target that has no answer is refused here, not at its first use.
+        # A target that has no answer is refused here, not at its first use.
+        shape.estimate  # noqa: B018
 
     @property
     def target(self) -> str:
-        return self._profile.quantity.name
+        return self._shape.name
 
     @property
     def kind(self) -> str:
-        return self._kind.name
+        return self._kind
 
     @property
     def estimate(self) -> float:
         """The likeliest value. It may be infinite, and is NaN where many values are equally likely."""
-        return self._profile.estimate
+        return self._shape.estimate
 
     @property
     def se(self) -> float:
         """The standard error from this curve's curvature, or NaN if its maximum is not a smooth one."""
-        return self._profile.standard_error
+        return self._shape.standard_error
 
     @property
     def is_true(self) -> bool:
@@ -54,28 +55,18 @@ class Curve:
 
         Only then is the chance of misleading evidence of strength k at most 1/k.
         """
-        return self._kind.is_density and self._nothing_maximised
-
-    @property
-    def _nothing_maximised(self) -> bool:
-        return self._profile.whole.objective.size == 1 and self._profile.quantity.contrast is not None
+        return self._shape.is_true
 
     @property
     def method(self) -> str:
-        """How the curve is computed, in words."""
-        likelihood = self._profile.whole
-        text = likelihood.method + ("." if self._nothing_maximised else ", maximised over the other parameters.")
-        return " ".join(filter(None, [text[0].upper() + text[1:], self._problem.separation_note(likelihood)]))
+        """How the curve is computed, in words, with the error of any approximation."""
+        text = self._shape.method
+        return f"{text[0].upper()}{text[1:]}. {self._shape.note}".rstrip()
 
     def log(self, values: Any) -> Any:
         """The log of the relative likelihood at one value or at each of several."""
-        try:
-            array = np.asarray(values, dtype=float)
-        except (TypeError, ValueError):
-            array = np.array(np.nan)
-        if np.isnan(array).any():
-            raise ModelError(f"A curve takes numbers that are not NaN, but got {values!r}.")
-        logs = self._profile.log(array.ravel()).reshape(array.shape)
+        array = numbers(values, "A curve")
+        logs = self._shape.log(array.ravel()).reshape(array.shape)
         return logs if array.ndim else float(logs)
 
     def __call__(self, values: Any) -> Any:
@@ -84,19 +75,15 @@ class Curve:
 
     def ratio(self, first: Any, second: Any) -> Any:
         """The strength of the evidence for `first` over `second`."""
-        above, below = self.log(first), self.log(second)
-        if np.any(np.isinf(above) & np.isinf(below)):
-            raise ModelError(
-                f"Both {first} and {second} have likelihood zero for {self.target!r}, so they have no ratio."
-            )
-        with np.errstate(over="ignore"):
-            return np.exp(above - below)
+        return ratio(
+            self.log(first), self.log(second), f"Both {first} and {second} have likelihood zero for {self.target!r}"
+        )
 
     def interval(self, k: float = 8) -> Interval:
         """The values with at least 1/k of the largest likelihood."""
         k = checked_k(k)
         if k not in self._intervals:
-            self._intervals[k] = self._profile.interval(k)
+            self._intervals[k] = self._shape.interval(float(np.log(k)))
         return self._intervals[k]
 
     def to_xarray(self, values: Any = None) -> "xarray.Dataset":
@@ -112,6 +99,17 @@ class Curve:
             attrs=facts | {"is_true": int(self.is_true)},
         )
 
+    def save(self, path: str | os.PathLike[str], within: tuple[float, float] | None = None) -> Path:
+        """Write the curve, and none of the data, to a `.nc` file for `bk.load` and `bk.combine`.
+
+        It covers about ten standard errors on each side, and also `within=(lower, upper)` if that is given.
+        """
+        path = writable(path, [".nc"])
+        from bayeskit.storage import netcdf
+
+        netcdf.write(path, tabulated(self._shape, self.kind, within))
+        return path
+
     def plot(self, k: float = 8, ax: "Axes | None" = None) -> "Axes":
         """Draw the curve with its 1/k interval."""
         from bayeskit.reporting.plots import draw_panel, new_axes
@@ -123,3 +121,10 @@ class Curve:
     def __repr__(self) -> str:
         title = f"{self.kind.capitalize()} likelihood of {self.target}"
         return f"{title}: estimate {self.estimate:.6g}, 1/8 interval {self.interval()}"
+
+
+def ratio(above: Any, below: Any, both_zero: str) -> Any:
+    if np.any(np.isinf(above) & np.isinf(below)):
+        raise ModelError(f"{both_zero}, so they have no ratio.")
+    with np.errstate(over="ignore"):
+        return np.exp(above - below)

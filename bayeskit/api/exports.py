@@ -4,29 +4,45 @@ from bayeskit.api.comparison import Comparison
 from bayeskit.api.curve import Curve
 from bayeskit.api.fit import Fit
 from bayeskit.api.model import Model, formula
+from bayeskit.api.pooling import combine, load
+from bayeskit.api.surface import Surface
 from bayeskit.datasets import example, example_path
+from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.bernoulli import Bernoulli
 from bayeskit.declaration.distributions.beta import Beta
+from bayeskit.declaration.distributions.beta_binomial import BetaBinomial
 from bayeskit.declaration.distributions.binomial import Binomial
+from bayeskit.declaration.distributions.categorical import Categorical, Dirichlet, Multinomial
 from bayeskit.declaration.distributions.cauchy import Cauchy, HalfCauchy
-from bayeskit.declaration.distributions.exponential import Exponential
+from bayeskit.declaration.distributions.cox import Cox
+from bayeskit.declaration.distributions.exponential import Exponential, ShiftedExponential
 from bayeskit.declaration.distributions.gamma import Gamma, InverseGamma
+from bayeskit.declaration.distributions.geometric import Geometric
+from bayeskit.declaration.distributions.hypergeometric import HyperGeometric
 from bayeskit.declaration.distributions.laplace import Laplace
+from bayeskit.declaration.distributions.logistic import Logistic
 from bayeskit.declaration.distributions.lognormal import LogNormal
+from bayeskit.declaration.distributions.multivariate_normal import LKJCorr, MvNormal
+from bayeskit.declaration.distributions.negative_binomial import NegativeBinomial
 from bayeskit.declaration.distributions.normal import HalfNormal, Normal
+from bayeskit.declaration.distributions.ordinal import OrderedLogistic
 from bayeskit.declaration.distributions.poisson import Poisson
 from bayeskit.declaration.distributions.student_t import HalfStudentT, StudentT
-from bayeskit.declaration.distributions.uniform import Uniform
+from bayeskit.declaration.distributions.uniform import DiscreteUniform, Uniform
+from bayeskit.declaration.distributions.weibull import Weibull
+from bayeskit.declaration.distributions.zero_inflated_poisson import ZeroInflatedPoisson
 from bayeskit.declaration.expressions import dot
 from bayeskit.declaration.functions import (
     col,
     cos,
     exp,
     expit,
+    expm1,
     invcloglog,
     invprobit,
     log,
     log1p,
+    loggamma,
     logit,
     mean,
     odds,
@@ -34,8 +50,9 @@ from bayeskit.declaration.functions import (
     sqrt,
     sum,
     tanh,
+    where,
 )
-from bayeskit.declaration.parameters import bounded, positive, probability, real
+from bayeskit.declaration.parameters import bounded, correlation, integer, ordered, positive, probability, real, simplex
 from bayeskit.errors import (
     BayeskitError,
     BayeskitWarning,
@@ -55,54 +72,81 @@ __all__ = [
     "BayeskitWarning",
     "Bernoulli",
     "Beta",
+    "BetaBinomial",
     "Binomial",
+    "Categorical",
     "Cauchy",
     "Comparison",
     "ConvergenceError",
+    "Cox",
     "Curve",
     "DataError",
+    "Dirichlet",
+    "DiscreteUniform",
+    "Distribution",
     "EstimateWarning",
     "Exponential",
     "Fit",
     "Gamma",
+    "Geometric",
     "HalfCauchy",
     "HalfNormal",
     "HalfStudentT",
+    "HyperGeometric",
     "Interval",
     "InverseGamma",
+    "LKJCorr",
     "Laplace",
     "LogNormal",
+    "Logistic",
     "Model",
     "ModelError",
+    "Multinomial",
+    "MvNormal",
+    "NegativeBinomial",
     "Normal",
     "NotApplicableError",
     "NotEstimableError",
+    "OrderedLogistic",
     "Poisson",
     "SamplingWarning",
+    "ShiftedExponential",
     "StudentT",
+    "Surface",
     "UnboundedLikelihoodError",
     "Uniform",
+    "Weibull",
+    "ZeroInflatedPoisson",
     "bounded",
     "col",
+    "combine",
+    "correlation",
     "cos",
     "dot",
     "example",
     "example_path",
     "exp",
     "expit",
+    "expm1",
     "formula",
+    "integer",
     "invcloglog",
     "invprobit",
+    "load",
     "log",
     "log1p",
+    "loggamma",
     "logit",
     "mean",
     "odds",
+    "ordered",
     "positive",
     "probability",
     "real",
+    "simplex",
     "sin",
     "sqrt",
     "sum",
     "tanh",
+    "where",
 ]

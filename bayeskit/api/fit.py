@@ -1,7 +1,6 @@
 """The maximum of a model's likelihood."""
 
 import warnings
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,24 @@ from scipy.linalg import block_diag
 
 from bayeskit.api.arguments import as_list, checked_k
 from bayeskit.api.curve import Curve
+from bayeskit.declaration import targets
+from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import own_frame
 from bayeskit.declaration.resolution import columns_in
+from bayeskit.declaration.simulation import parameter_values
+from bayeskit.declaration.strata import without_strata
 from bayeskit.errors import EstimateWarning, ModelError, NotApplicableError, listing, suggestion
 from bayeskit.likelihood import kinds
-from bayeskit.likelihood.estimates import Estimates
+from bayeskit.likelihood.comparable import require_comparable
+from bayeskit.likelihood.enumeration import Enumeration
+from bayeskit.likelihood.information import Information
+from bayeskit.likelihood.kinds.robust import Robust, has_clusters
 from bayeskit.likelihood.prediction import Prediction
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.quantities import parameter_quantity
+from bayeskit.likelihood.quantities import Quantity
 from bayeskit.reporting.text import Text, fit_summary
-from bayeskit.results.interval import Interval
+from bayeskit.results.interval import End, Interval
+from bayeskit.results.versus import Versus
 from bayeskit.tables import frames
 
 
@@ -31,44 +38,57 @@ class Fit:
 
     def __init__(self, problem: Problem, kind: str | None) -> None:
         main, layout = kinds.choose(kind, problem, None), problem.layout
-        self._problem, self.kind, self._likelihood = problem, main.name, main.joint(problem)
+        self._problem, self.kind = problem, main.name
+        try:
+            self._likelihood = main.joint(problem)
+        except NotApplicableError as reason:
+            raise NotApplicableError(f"This model has no {main.name} fit. {reason}") from None
         names = {
             position: name
             for parameter in problem.declaration.reported
             for position, name in zip(layout.positions[parameter.name], parameter.element_names, strict=True)
         }
         by_kind = {main.name: self._likelihood.keeps or list(names)}
-        if kind is None and problem.declaration.strata is not None:
+        if kind is None and problem.declaration.strata is not None and main.name == "profile":
             # An estimate comes from the same curve as its interval, which may not be of the fit's own kind.
             by_kind = {}
             for position in names:
-                own_kind = kinds.choose(None, problem, parameter_quantity(layout, position))
+                own_kind = kinds.choose(None, problem, problem.element(position))
                 by_kind.setdefault(own_kind.name, []).append(position)
         self._parts = {
-            name: Estimates(kinds.KINDS[name].joint(problem), layout, np.array(own)) for name, own in by_kind.items()
+            name: kinds.KINDS[name].estimates(problem, kinds.KINDS[name].joint(problem), np.array(own))
+            for name, own in by_kind.items()
         }
         positions = [position for own in by_kind.values() for position in own]
+        self._positions = np.array(positions)
         self._names = pd.Index([names[position] for position in positions])
         self._values = np.concatenate([part.values for part in self._parts.values()])
         self._errors = np.concatenate([part.errors for part in self._parts.values()])
         self._estimable = np.concatenate([part.estimable for part in self._parts.values()])
         if not self._estimable.any():
-            Curve(problem, main, parameter_quantity(layout, positions[0]))  # Raises, with the cause.
+            Curve(main.eliminate(problem, problem.element(positions[0])), main.name)  # Raises, with the cause.
         self.notes = self._notes()
         if not np.isfinite(self._values).all():
             warnings.warn(" ".join(self.notes), EstimateWarning, stacklevel=3)
 
     def _notes(self) -> list[str]:
         is_missing = np.isnan(self._values)
+        cause = "the maximum is at infinity or on a boundary"
+        if self._problem.integers or self._likelihood.objective.has_kinks:
+            cause = "the likelihood is not smooth"
+        elif self.kind == "robust":
+            cause += ", or the rows that bear on it are fitted exactly"
         findings = [
             (
-                "No standard error, since the maximum is at infinity or on a boundary",
+                f"No standard error, since {cause}",
                 np.isnan(self._errors) & ~is_missing,
             ),
             ("Not estimable, being aliased or without variation in the rows that count", ~self._estimable),
             ("No estimate, since many values are equally likely", self._estimable & is_missing),
         ]
-        notes = [self._problem.separation_note(self._likelihood)]
+        notes = [self._fitted.separation_note(self._likelihood)]
+        if has_clusters(self._problem) and self.kind != "robust":
+            notes.append("This fit takes no account of the clusters. For one that does, ask for kind='robust'.")
         notes += [f"{finding}: {listing(self._names[chosen])}." for finding, chosen in findings if chosen.any()]
         for kind, part in self._parts.items():
             if kind != self.kind:
@@ -76,6 +96,11 @@ class Fit:
                     f"From the {kind} likelihood: {listing(map(self._problem.layout.name_at, part.positions))}."
                 )
         return [note for note in notes if note]
+
+    @property
+    def _fitted(self) -> Problem:
+        """The model with any integer parameters at their estimates."""
+        return Enumeration.of(self._problem).best if self._problem.integers else self._problem
 
     @property
     def estimates(self) -> pd.Series:
@@ -101,16 +126,69 @@ class Fit:
         return self._likelihood.loglik
 
     @property
+    def _size(self) -> int:
+        return self._likelihood.objective.size + len(self._problem.integers)
+
+    @property
     def aic(self) -> float:
-        return 2 * self._likelihood.objective.size - 2 * self.loglik
+        return 2 * self._size - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        return float(np.log(self._rows)) * self._likelihood.objective.size - 2 * self.loglik
+        """The sample size in it is the number of rows or, in a Cox model, of events."""
+        observed = self._problem.declaration.observed.values()
+        events = sum(each.frequencies @ each.events for each in observed)
+        return (
+            float(np.log(events if self._problem.declaration.is_cox else self._problem.count)) * self._size
+            - 2 * self.loglik
+        )
 
-    @cached_property
-    def _rows(self) -> float:
-        return sum(float(term.weights.sum()) for term in self._problem.terms)
+    def versus(self, other: "Fit") -> Versus:
+        """The likelihood ratio, deviance, AIC and BIC of this fit against another of the same rows, responses and kind."""
+        if not isinstance(other, Fit):
+            raise ModelError(f"versus() takes another fit, from model.fit(), not a {type(other).__name__}.")
+        if self.kind != other.kind:
+            raise NotApplicableError(
+                f"These fits cannot be compared: their kinds differ, {self.kind} and {other.kind}. Fit both with one kind=."
+            )
+        require_comparable(self.kind, self._problem, other._problem)
+        return Versus(self.loglik - other.loglik, self._size - other._size, self.aic - other.aic, self.bic - other.bic)
+
+    def _information(self, at: Any) -> tuple[Information, pd.Index]:
+        values = None
+        if at is not None:
+            declaration, given = self._problem.declaration, dict(at.items()) if hasattr(at, "items") else at
+            whole = [name for name in given if name in declaration.parameters] if isinstance(given, dict) else None
+            if whole is not None:
+                replaced = {element for name in whole for element in declaration.parameters[name].element_names}
+                given = {name: value for name, value in self.estimates.items() if name not in replaced} | given
+            values = parameter_values(declaration, given)
+        information = Information(self._problem, self._likelihood, self._positions, values)
+        return information, self._names[np.isin(self._positions, information.positions)]
+
+    def _quantity(self, target: Any) -> Quantity:
+        return self._problem.quantity(targets.target(self._problem.declaration, target))
+
+    def score(self, at: Any = None) -> pd.Series:
+        """The slope of the log-likelihood in each parameter. `at` gives some or all of them other values."""
+        information, names = self._information(at)
+        return pd.Series(information.score(), names, name="score")
+
+    def information(self, kind: str = "observed", at: Any = None) -> pd.DataFrame:
+        """The `observed` information, minus the log-likelihood's Hessian, or the `expected` (Fisher's)."""
+        information, names = self._information(at)
+        return pd.DataFrame(information.matrix(kind), names, names)
+
+    def cramer_rao(self, target: Any = None, at: Any = None) -> Any:
+        """The least variance of an unbiased estimate of a target. Without one, the inverse expected information."""
+        information, names = self._information(at)
+        if target is None:
+            return pd.DataFrame(information.inverse("expected"), names, names)
+        return information.bound(self._quantity(target))
+
+    def information_lost(self, target: Any, kind: str = "expected", at: Any = None) -> float:
+        """The share of a parameter's information that goes on not knowing the others: zero if they are orthogonal."""
+        return self._information(at)[0].lost(self._quantity(target), kind)
 
     def intervals(self, k: float = 8, names: Any = None) -> pd.DataFrame:
         """The 1/k likelihood interval of every parameter, or of those in `names`: a row for each piece."""
@@ -126,36 +204,57 @@ class Fit:
         return _interval_table(self._names[chosen], found)
 
     def predict(self, new: frames.Data = None, *, k: float | None = None, observation: str | None = None) -> Any:
-        """The mean response (a probability for `binomial`) on new rows, or on the model's own.
+        """The mean response on new rows, or on the model's own: a probability for `binomial`, a hazard ratio for `cox`.
 
-        Gives a Series; with `k`, a frame that also has each mean's 1/k likelihood interval.
+        Gives a Series, or for an outcome with categories or components a frame with a column for each. With `k`,
+        gives a frame that also has each value's 1/k likelihood interval.
         """
         declaration = self._problem.declaration
-        if self._likelihood is not self._problem.full:
+        if not declaration.is_cox:
             declaration.refuse_strata("predict")
+        if self._likelihood.keeps is not None:
             raise NotApplicableError(
                 f"The {self.kind} likelihood leaves out part of the mean. Predict from model.fit()."
             )
         name = declaration.only_observation(observation, "predict")
-        mean = declaration.observations[name].distribution.mean_response()
+        responses = declaration.observations[name].responses()
+        means = responses or {name: without_strata(declaration.observations[name].response())}
         data, rows = declaration.data, declaration.observed[name].rows
         index = data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
         if new is not None:
-            data = own_frame(new, [mean])
-            index, rows = data.index, len(data)
-        resolver = declaration.resolver(data)
-        resolved = resolver(mean, rows=True)
-        if new is not None and resolver.shape(resolved) and not columns_in(mean):
-            raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
-        if not rows:
-            return pd.Series([], index, float, name) if k is None else _interval_table(index, [])
-        prediction = Prediction(self._problem, self._likelihood, resolved, rows)
+            data = own_frame(new, list(means.values()))
+            index = data.index
+        resolver, parts = declaration.resolver(data), {}
+        for label, mean in means.items():
+            resolved = resolver(mean, rows=True)
+            if new is not None and resolver.shape(resolved) and not columns_in(mean):
+                raise ModelError(
+                    f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name)."
+                )
+            parts[label] = self._predicted(resolved, index, k)
+        if responses is None:
+            return parts[name].rename(name) if k is None else parts[name]
+        return pd.DataFrame(parts).rename_axis(columns=name) if k is None else pd.concat(parts, names=[name])
+
+    def _predicted(self, mean: Expression, index: pd.Index, k: float | None) -> Any:
+        if not len(index):
+            return pd.Series([], index, float) if k is None else _interval_table(index, [])
+        prediction = Prediction(self._fitted, self._likelihood, mean, len(index))
         values = prediction.values()
         if k is None:
-            return pd.Series(values, index, name=name)
-        return _interval_table(
-            index, [(values[row], prediction.profile(row).interval(checked_k(k))) for row in range(rows)]
-        )
+            return pd.Series(values, index)
+        if self._problem.integers:
+            raise NotApplicableError("With integer parameters, ask for the likelihood of each mean as a target.")
+        drop, found = np.log(checked_k(k)), list[tuple[float, Interval | None]]()
+        for row, value in enumerate(values):
+            if prediction.is_known(row):
+                found.append((value, Interval(((End.of_range(value), End.of_range(value)),))))
+            else:
+                profile = prediction.profile(row)
+                found.append(
+                    (value, (Robust(self._problem, profile) if self.kind == "robust" else profile).interval(drop))
+                )
+        return _interval_table(index, found)
 
     def summary(self, k: float = 8) -> Text:
         """The estimates with their standard errors and 1/k intervals, as text."""
@@ -165,7 +264,7 @@ class Fit:
 
     def _text(self, table: pd.DataFrame, k: float | None) -> Text:
         origin = self._problem.declaration.origin
-        facts = f"{self._rows:,.10g} rows; {self.kind} likelihood; log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
+        facts = f"{self._problem.count:,.10g} rows; {self.kind} likelihood; log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
         return fit_summary(
             [origin.heading if origin else "Fit", facts], table, k, [*self._problem.declaration.cautions, *self.notes]
         )

@@ -1,25 +1,33 @@
 """The model, which every question is put to."""
 
 from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import pandas as pd
 
 from bayeskit.api.arguments import as_list, checked_k, checked_level, generator
 from bayeskit.api.comparison import Comparison
 from bayeskit.api.curve import Curve
-from bayeskit.api.findings import add_posteriors, find_all
+from bayeskit.api.findings import add_posteriors, curve_of, find_all, record_of
 from bayeskit.api.fit import Fit
+from bayeskit.api.surface import Surface
 from bayeskit.declaration import simulation, targets
 from bayeskit.declaration.description import describe
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import Declaration, declare_named
-from bayeskit.errors import ModelError, NotApplicableError, NotEstimableError
+from bayeskit.errors import (
+    ConvergenceError,
+    ModelError,
+    NotApplicableError,
+    NotEstimableError,
+    UnboundedLikelihoodError,
+)
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.problem import Problem
 from bayeskit.results.kinds import Kinds, Verdict
+from bayeskit.results.sufficient import Sufficient
 from bayeskit.tables.frames import Data
 
 if TYPE_CHECKING:
@@ -90,9 +98,12 @@ class Model:
     ) -> Expression:
         """The mean response over the rows with some columns set, as an expression: `model.average(smoke=1)`.
 
-        It is a probability for `binomial`. Offsets stay as they are, and weights count.
+        It is a probability for `binomial`. Offsets stay as they are, and weights count. For an outcome with
+        categories, `category=` says whose probability.
         """
-        return targets.average(self._declaration, {**(settings or {}), **columns}, observation)
+        has_categories = any(each.responses() for each in self._declaration.observations.values())
+        category = columns.pop("category", None) if has_categories else None
+        return targets.average(self._declaration, {**(settings or {}), **columns}, observation, category)
 
     def derive(self, **named: Any) -> "Model":
         """The model with more derived quantities, each an expression or a target's text."""
@@ -109,33 +120,64 @@ class Model:
         """The model on other data. Stated priors stay, and default ones are scaled anew."""
         return self._of(self._declaration.with_data(data))
 
-    def simulate(self, values: Mapping[str, Any] | pd.Series, seed: Any = None) -> "Model":
-        """The model holding outcomes drawn at these parameter values. With `strata()`, each total is kept."""
-        return self._of(simulation.simulate(self._declaration, values, generator(seed)))
+    def simulate(
+        self,
+        values: Mapping[str, Any] | pd.Series,
+        seed: Any = None,
+        *,
+        censoring: Any = None,
+        baseline: Distribution | None = None,
+    ) -> "Model":
+        """The model holding outcomes drawn at these parameter values. With `strata()`, each total is kept.
+
+        A censored model needs `censoring`, the end of each row's follow-up: a time, a column or a distribution.
+        A Cox model also needs `baseline`, the distribution of a time whose hazard ratio is one.
+        """
+        return self._of(simulation.simulate(self._declaration, values, generator(seed), censoring, baseline))
 
     def fit(self, kind: str | None = None) -> Fit:
         """Maximise the likelihood of the default kind, or of `kind`."""
         return Fit(self._problem, kind)
 
-    def likelihood(self, target: Any, kind: str | None = None) -> Curve:
-        """The likelihood of one target, with nuisance parameters eliminated in the way that `kind` names."""
-        quantity = self._problem.quantity(targets.target(self._declaration, target))
-        chosen = kinds.choose(kind, self._problem, quantity)
+    @overload
+    def likelihood(self, target: str | Expression, kind: str | None = None) -> Curve: ...
+
+    @overload
+    def likelihood(self, target: tuple[Any, Any] | list[Any], kind: str | None = None) -> Surface: ...
+
+    def likelihood(self, target: Any, kind: str | None = None) -> Curve | Surface:
+        """The likelihood of a target, or the surface of a pair, with the rest eliminated in the way that `kind` names."""
+        if not isinstance(target, tuple | list):
+            return curve_of(self._problem, targets.target(self._declaration, target), kind)
+        if len(target) != 2:
+            raise ModelError(
+                f"A likelihood is of one target or of a pair, not of {len(target)}. For many, use compare()."
+            )
+        chosen, pair = (
+            kinds.choose(kind, self._problem, None),
+            [targets.target(self._declaration, each) for each in target],
+        )
         try:
-            return Curve(self._problem, chosen, quantity)
+            return Surface(self._problem, chosen, pair)
         except NotApplicableError as reason:
-            raise NotApplicableError(f"There is no {chosen.name} likelihood of {quantity.name!r}. {reason}") from None
+            raise NotApplicableError(f"There is no {chosen.name} surface here. {reason}") from None
+
+    def sufficient(self) -> Sufficient:
+        """The statistics that hold all that the outcomes say about the parameters."""
+        from bayeskit.likelihood.statistics import sufficient
+
+        return sufficient(self._problem)
 
     def kinds(self, target: Any = None) -> Kinds:
         """Which kinds of likelihood apply to a target (or, without one, to `fit`), and why the others do not."""
         problem = self._problem
-        quantity = None if target is None else problem.quantity(targets.target(self._declaration, target))
+        wanted = None if target is None else targets.target(self._declaration, target)
         verdicts = Kinds()
-        for kind in dict.fromkeys([kinds.choose(None, problem, quantity), *kinds.KINDS.values()]):
+        for kind in dict.fromkeys([kinds.choose(None, problem, wanted), *kinds.KINDS.values()]):
             try:
-                kind.joint(problem) if quantity is None else kind.eliminate(problem, quantity)
+                kind.joint(problem) if wanted is None else kind.eliminate(problem, wanted)
                 verdicts[kind.name] = Verdict(True, kind.summary)
-            except (NotApplicableError, NotEstimableError) as reason:
+            except (NotApplicableError, NotEstimableError, ConvergenceError, UnboundedLikelihoodError) as reason:
                 verdicts[kind.name] = Verdict(False, str(reason))
         return verdicts
 
@@ -169,7 +211,7 @@ class Model:
         return sample(self._declaration, draws, chains, tune, target_accept, generator(seed), log_likelihood)
 
     def conjugate(self) -> "Conjugate":
-        """The posterior in closed form, where the priors are conjugate."""
+        """The posterior in closed form, where the priors are conjugate or every parameter is an integer."""
         from bayeskit.api.conjugate import Conjugate
 
         return Conjugate(self._declaration)
@@ -203,28 +245,44 @@ class Model:
         findings = find_all(self._problem, list(chosen.values()), names, k, level, strict=target is not None)
         tree = self.sample(seed=seed, **sampling) if posterior else None
         if tree is not None:
-            add_posteriors(findings, declaration, tree, level)
-        return Comparison(self._problem, findings, tree, seed)
+            add_posteriors(findings, self._problem, tree, level)
+        rows = [row for each in findings for row in each.rows]
+        return Comparison(partial(record_of, declaration, findings, tree, seed), rows, declaration.cautions, tree)
 
 
 def formula(
     text: str,
     data: Data,
-    family: str = "normal",
+    family: str | type[Distribution] = "normal",
     *,
     link: str | None = None,
     trials: str | None = None,
     offset: str | None = None,
     weights: str | None = None,
+    event: str | None = None,
+    entry: str | None = None,
+    cluster: str | None = None,
     priors: Mapping[str, Distribution] | None = None,
     missing: str = "raise",
+    **others: str | float,
 ) -> Model:
     """A regression model from a formula such as `"low ~ age + race + strata(centre)"`.
 
-    `trials`, `offset` (on the link's scale) and `weights` (frequencies) name columns. `missing="drop"` leaves
-    out incomplete rows, and says so in print. A formula's transforms run as Python, so treat it as code.
+    `trials`, `offset` (on the link's scale), `weights` (frequencies), `event` (1 seen, 0 right-censored), `entry`
+    (delayed entry) and `cluster` name columns. Another parameter of the family may be given a formula of its own,
+    as in `sigma="~ group"`, or a known value, as in `nu=4`. `missing="drop"` leaves out incomplete rows, and says
+    so in print. A formula's transforms run as Python, so treat it as code.
     """
     from bayeskit.declaration.formula.build import Formula
 
-    declaration = Formula(text, family, link, trials, offset, weights, missing).declare(data)
+    options = {
+        "trials": trials,
+        "offset": offset,
+        "weights": weights,
+        "event": event,
+        "entry": entry,
+        "cluster": cluster,
+    }
+    columns = {option: name for option, name in options.items() if name is not None}
+    declaration = Formula(text, family, link, columns, others, missing).declare(data)
     return Model._of(declaration if priors is None else declaration.with_priors(priors))

@@ -45,28 +45,55 @@ def likelihood_rows(curve: "Curve", k: float, note: str = "") -> list[Row]:
 
 
 def panel(curves: list["Curve"], rows: list[Row], draws: Array | None) -> Panel:
-    scale = curves[0]._profile.quantity.scale
     marks = np.array([[row.estimate, row.lower, row.upper] for row in rows]).ravel()
-    marks = np.concatenate([marks, *([curve.estimate, *np.ravel(curve.interval().pieces)] for curve in curves)])
     if draws is not None:
         marks = np.append(marks, np.nanquantile(draws, [0.01, 0.99]))
+    low, high, is_logarithmic = picture_range(curves, marks)
+    grid, support = (np.geomspace if is_logarithmic else np.linspace)(low, high, POINTS), curves[0]._shape.support
+    # Points are added across each interval, so that a narrow peak in a wide picture is still smooth.
+    pieces = curves[0].interval().pieces
+    across = [np.linspace(max(start, low), min(end, high), POINTS // 4) for start, end in pieces[:8]]
+    # Just past an edge, so that a cliff is drawn upright.
+    cliffs = [
+        end.value + side * 1e-4 * (high - low)
+        for piece in curves[0].interval().ends
+        for end, side in zip(piece, (-1, 1), strict=True)
+        if end.status == "boundary"
+    ]
+    estimates = [curve.estimate for curve in curves if low <= curve.estimate <= high]
+    values = np.unique(np.clip(np.concatenate([grid, *across, cliffs, estimates]), low, high))
+    if support is not None:
+        inside = support[(low <= support) & (support <= high)]
+        values = (
+            inside
+            if len(inside) <= 1000
+            else np.unique(inside[np.searchsorted(inside, values).clip(0, len(inside) - 1)])
+        )
+    heights = {curve.kind: curve(values) for curve in curves}
+    return Panel(curves[0].target, values, heights, draws, rows, is_logarithmic, support is not None)
+
+
+def picture_range(curves: list["Curve"], marks: Array, faint: float = FAINT) -> tuple[float, float, bool]:
+    """The ends of an axis that shows these curves and marks, and whether it should be logarithmic."""
+    shape = curves[0]._shape
+    marks = np.concatenate([marks, *([curve.estimate, *np.ravel(curve.interval().pieces)] for curve in curves)])
     marks = marks[np.isfinite(marks)]
-    faint = np.concatenate([np.ravel(curve.interval(FAINT).pieces) for curve in curves])
-    inner = np.concatenate([marks, faint[np.isfinite(faint)]])
+    tails = np.concatenate([np.ravel(curve.interval(faint).pieces) for curve in curves])
+    inner = np.concatenate([marks, tails[np.isfinite(tails)]])
     is_logarithmic = bool(
-        scale.lower == 0 and scale.upper == np.inf and len(inner) and inner.max() > WIDE * inner.min() > 0
+        shape.lower == 0 and shape.upper == np.inf and len(inner) and inner.max() > WIDE * inner.min() > 0
     )
     forward, backward = (np.log, np.exp) if is_logarithmic else (np.asarray, np.asarray)
-    low, high = backward(
-        _window(forward(marks), forward(np.clip(faint, inner.min() / 1e9 if is_logarithmic else -np.inf, np.inf)))
+    low, high = _window(
+        forward(marks), forward(np.clip(tails, inner.min() / 1e9 if is_logarithmic else -np.inf, np.inf))
     )
-    low, high = max(low, scale.lower), min(high, scale.upper)
-    grid = backward(np.linspace(forward(low), forward(high), POINTS))
-    # Points are added across each interval, so that a narrow peak in a wide picture is still smooth.
-    across = [np.linspace(max(start, low), min(end, high), POINTS // 4) for start, end in curves[0].interval().pieces]
-    estimates = [curve.estimate for curve in curves if low <= curve.estimate <= high]
-    values = np.unique(np.clip(np.concatenate([grid, *across, estimates]), low, high))
-    return Panel(curves[0].target, values, {curve.kind: curve(values) for curve in curves}, draws, rows, is_logarithmic)
+    # A little room shows an edge of the likelihood for what it is.
+    room = 0.05 * (high - low) * np.array([status == "boundary" for status in curves[0].interval().status])
+    low, high = backward([low - room[0], high + room[1]])
+    if shape.support is not None:
+        first, last = np.searchsorted(shape.support, [low, high])
+        low, high = shape.support[np.clip([first - 1, last + 1], 0, len(shape.support) - 1)]
+    return max(low, shape.lower, shape.window[0]), min(high, shape.upper, shape.window[1]), is_logarithmic
 
 
 def _window(marks: Array, faint: Array) -> Array:

@@ -8,11 +8,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import join_nonshared_inputs
+from pytensor.graph.replace import vectorize_graph
 
 from bayeskit.bayes.graph import to_pymc
 from bayeskit.bayes.variables import Variable, safe, variables
 from bayeskit.declaration.model import Declaration
+from bayeskit.likelihood.enumeration import combinations
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.jets import correlation_matrices
 
 
 class CompiledPosterior:
@@ -21,33 +24,62 @@ class CompiledPosterior:
     def __init__(self, declaration: Declaration) -> None:
         self._model = model = to_pymc(declaration, derived=False)
         self._variables: list[Variable] = []
-        for variable in variables(declaration):
-            is_split = model[variable.name] in model.deterministics
+        for variable in (each for each in variables(declaration) if not each.members[0].range.whole):
+            is_split = model[variable.random_name] in model.deterministics
             self._variables += [Variable(safe(m.name), [m], None) for m in variable.members] if is_split else [variable]
-        values = [model.rvs_to_values[model[variable.name]] for variable in self._variables]
-        shapes = [() if variable.labels is None else (len(variable.labels),) for variable in self._variables]
+        values = [model.rvs_to_values[model[variable.random_name]] for variable in self._variables]
+        shapes = [
+            () if variable.labels is None else (len(variable.labels) - (variable.members[0].structure == "simplex"),)
+            for variable in self._variables
+        ]
         self._ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
         self.size = int(self._ends[-1])
         point = {value.name: np.zeros(shape) for value, shape in zip(values, shapes, strict=True)}
-        (logp,), flat = join_nonshared_inputs(point, [model.logp()], values)
+        self._integers = combinations(declaration) if declaration.integers else {}
+        (joint,), flat = join_nonshared_inputs(point, [self._at_every_integer(model.logp())], values)
+        logp = pt.logsumexp(joint) if self._integers else joint
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Numba will use object mode")
-            self._function = pm.compile(
-                [flat], [logp, pt.grad(pm.pytensorf.rewrite_pregrad(logp), flat)], trust_input=True
-            )
+            gradient = pt.grad(pm.pytensorf.rewrite_pregrad(logp), flat, disconnected_inputs="ignore")
+            self._function = pm.compile([flat], [logp, gradient], trust_input=True)
+            self._joint = pm.compile([flat], joint) if self._integers else None
             self(np.zeros(self.size))
+
+    def _at_every_integer(self, logp: Any) -> Any:
+        """The integers are summed out for NUTS, and drawn back exactly afterwards."""
+        model = self._model
+        columns = {
+            model.rvs_to_values[model[safe(name)]]: pt.as_tensor(column[:, 0].astype(np.int64))
+            for name, column in self._integers.items()
+        }
+        return vectorize_graph(pm.pytensorf.rewrite_pregrad(logp), columns) if columns else logp
+
+    def integers(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """A draw of the integers given each point."""
+        if self._joint is None:
+            return {}
+        joints = map(self._joint, points.reshape(-1, self.size))
+        chosen = np.reshape([np.nanargmax(joint + rng.gumbel(size=len(joint))) for joint in joints], points.shape[:-1])
+        return {name: column[chosen].astype(np.int64) for name, column in self._integers.items()}
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         value, gradient = self._function(point)
         return float(value), gradient
 
     def _transformed(self, variable: Variable, way: str, values: Array) -> Array:
-        random = self._model[variable.name]
+        random = self._model[variable.random_name]
         transform: Any = self._model.rvs_to_transforms[random]
         if transform is None:
             return values
-        return getattr(transform, way)(pt.as_tensor(values, dtype="float64"), *random.owner.inputs).eval(
-            mode="FAST_COMPILE"
+        is_correlation = variable.members[0].structure == "correlation"
+        if is_correlation and way == "forward":
+            values = np.linalg.cholesky(correlation_matrices(values))
+        tensor = getattr(transform, way)(pt.as_tensor(values, dtype="float64"), *random.owner.inputs)
+        values = tensor.eval(mode="FAST_COMPILE")
+        return (
+            (values @ values.mT)[..., *np.triu_indices(values.shape[-1], 1)]
+            if is_correlation and way == "backward"
+            else values
         )
 
     def flatten(self, values: Mapping[str, Array]) -> Array:

@@ -16,7 +16,10 @@ SMALLEST_ESS = 400
 
 def check(tree: xr.DataTree, declaration: Declaration) -> None:
     """Warn of what failed, and record it in `tree.attrs["sampling_problems"]`, which is empty if nothing did."""
-    draws = tree["posterior"].to_dataset()[[variable.name for variable in variables(declaration)]]
+    # Integers are drawn exactly given the rest, and one that is all but certain would look like a stuck chain.
+    draws = tree["posterior"].to_dataset()[
+        [each.name for each in variables(declaration) if not each.members[0].range.whole]
+    ]
     problems = []
     with np.errstate(all="ignore"):
         if draws.sizes["chain"] == 1:

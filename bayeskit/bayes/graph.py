@@ -1,21 +1,28 @@
 """The PyMC graph of a declaration."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.special import softmax
 
-from bayeskit.bayes.strata_graph import observe_given_totals
+from bayeskit.bayes.observations import add_observation, own_density, own_draws, pymc_arguments
+from bayeskit.bayes.strata_graph import observe_by_stratum
 from bayeskit.bayes.variables import Variable, plain_labels, require_priors, safe, variables
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.evaluation import parameters_in, reduction_weights
 from bayeskit.declaration.expressions import Apply, Constant, Dot, Expression, Fold, Reduce, Stack, Take
 from bayeskit.declaration.model import Declaration
-from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.ranges import Range
 from bayeskit.declaration.strata import stratified
+from bayeskit.errors import ModelError
+from bayeskit.likelihood.integration import log_prior
+from bayeskit.numerics.jets import correlation_matrices
 
 type Tensor = Any
 
@@ -27,11 +34,11 @@ def to_pymc(declaration: Declaration, derived: bool = True) -> pm.Model:
         # The default prior of an intercept reads the other coefficients, so those come first.
         for variable in sorted(variables(declaration), key=_has_dependent_prior):
             graph.add_prior(variable)
-        if declaration.strata is None:
-            for observed in declaration.observed.values():
-                graph.add_observation(observed)
+        if declaration.is_by_stratum:
+            observe_by_stratum(model, stratified(declaration), graph.tensor)
         else:
-            observe_given_totals(model, stratified(declaration), declaration.strata, graph.tensor)
+            for observed in declaration.observed.values():
+                add_observation(model, observed, graph.tensor)
         for name, expression in declaration.derived.items() if derived else ():
             graph.add_derived(name, expression)
     return model
@@ -43,12 +50,38 @@ def _prior(parameter: Parameter) -> Distribution:
 
 
 def _has_dependent_prior(variable: Variable) -> bool:
-    return bool(parameters_in(*_prior(variable.members[0]).arguments.values()))
+    return any(parameters_in(*_prior(member).arguments.values()) for member in variable.members)
+
+
+def _reach(declaration: Declaration, parameter: Parameter) -> Range:
+    """The prior's range, less what the outcomes rule out if the parameter is an edge of their own range.
+
+    With this as its transform's range, a sampler never meets the edge.
+    """
+    ends = _prior(parameter).prior_range()
+    for observed in declaration.observed.values() if not parameter.is_vector else ():
+        seen = observed.outcomes[(observed.events * observed.frequencies) > 0]
+        edges = [observed.distribution.arguments.get(str(edge)) for edge in observed.distribution.edges]
+        window = [None, None] if observed.truncation is None else [observed.truncation.after, observed.truncation.until]
+        for below, above in (edges, window) if len(seen) else ():
+            if isinstance(below, Parameter) and below.name == parameter.name:
+                ends = replace(ends, upper=min(ends.upper, float(seen.min())))
+            if isinstance(above, Parameter) and above.name == parameter.name:
+                ends = replace(ends, lower=max(ends.lower, float(seen.max())))
+    if not ends.lower < ends.upper:
+        raise ModelError(f"The prior of {parameter.name!r} rules out every value that the data allow. Widen it.")
+    return ends
+
+
+def _correlations(variable: Variable, eta: Tensor, dims: str | None) -> Tensor:
+    size = len(correlation_matrices(np.zeros(variable.members[0].length)))
+    factor = pm.LKJCorr(variable.random_name, n=size, eta=eta)
+    return pm.Deterministic(variable.name, (factor @ factor.T)[*np.triu_indices(size, 1)], dims=dims)
 
 
 class _Graph:
     def __init__(self, declaration: Declaration, model: pm.Model) -> None:
-        self.model, self.resolver = model, declaration.resolver()
+        self.declaration, self.model, self.resolver = declaration, model, declaration.resolver()
         self.parameters: dict[str, Tensor] = {}
         self.tensor = Fold(self._visit)
 
@@ -75,58 +108,64 @@ class _Graph:
         self.model.add_coord(name, labels)
         return name
 
-    def _arguments(self, distribution: Distribution) -> dict[str, Tensor]:
-        tensors = {name: self.tensor(part) for name, part in distribution.arguments.items()}
-        whole = {name: tensors[name].astype("int64") for name, domain in distribution.domains.items() if domain.whole}
-        return distribution.pymc_arguments(tensors | whole)
-
     def add_prior(self, variable: Variable) -> None:
         dims = None if variable.labels is None else self._dimension(variable.dimension, variable.labels)
-        priors = [_prior(member) for member in variable.members]
-        arguments = [self._arguments(prior) for prior in priors]
-        if len(priors) == 1:
-            tensor = getattr(pm, priors[0].title())(variable.name, **arguments[0], dims=dims)
-        elif len({type(prior) for prior in priors}) == 1:
-            stacked = {name: np.array([each[name].data for each in arguments]) for name in arguments[0]}
-            tensor = getattr(pm, priors[0].title())(variable.name, **stacked, dims=dims)
+        first, priors = variable.members[0], [_prior(member) for member in variable.members]
+        arguments = [[self.tensor(part) for part in prior.arguments.values()] for prior in priors]
+        if first.structure == "correlation":
+            tensor = _correlations(variable, *arguments[0], dims=dims)
+        elif len(priors) == 1:
+            tensor = self._random(variable.name, first, arguments[0], dims)
+        elif (
+            len({type(prior) for prior in priors}) == 1
+            and not _has_dependent_prior(variable)
+            and not any(priors[0].edges)
+        ):
+            tensor = self._random(
+                variable.name,
+                first,
+                [pt.as_tensor(np.array([part.data for part in own])) for own in zip(*arguments, strict=True)],
+                dims,
+            )
         else:
-            parts = zip(variable.members, priors, arguments, strict=True)
-            scalars = [getattr(pm, prior.title())(safe(member.name), **each) for member, prior, each in parts]
-            tensor = pm.Deterministic(variable.name, pt.stack(scalars), dims=dims)
-        is_term = variable.labels is not None and not variable.members[0].is_vector
+            parts = zip(variable.members, arguments, strict=True)
+            tensor = pm.Deterministic(
+                variable.name, pt.stack([self._random(safe(m.name), m, own, None) for m, own in parts]), dims=dims
+            )
+        is_term = variable.labels is not None and not first.is_vector
         self.parameters |= {member.name: tensor[i] if is_term else tensor for i, member in enumerate(variable.members)}
 
-    def add_observation(self, observed: Observed) -> None:
-        name, distribution = safe(observed.name), observed.distribution
-        family, arguments = getattr(pm, distribution.title()), self._arguments(distribution)
-        if (logit := self._stable_logit(distribution)) is not None:
-            arguments = {key: value for key, value in arguments.items() if key != "p"} | {"logit_p": logit}
-        y = observed.outcomes.astype(np.int64) if distribution.support.whole else observed.outcomes
-        dims = None if observed.is_scalar else self._dimension(f"{name}_row", np.arange(observed.rows))
-        y, weights = (y[0] if observed.is_scalar else y), observed.weights
-        if weights is None:
-            family(name, **arguments, observed=y, dims=dims)
-            return
-
-        def unweighted(*values_then_size: Tensor) -> Tensor:
-            *values, size = values_then_size
-            return family.dist(**dict(zip(arguments, values, strict=True)), size=size)
-
-        def logp(outcomes: Tensor, *values: Tensor) -> Tensor:
-            weighted = weights * pm.logp(unweighted(*values, None), outcomes)
-            return pt.switch(weights > 0, weighted, 0.0).reshape(outcomes.shape)
-
-        pm.CustomDist(name, *arguments.values(), dist=unweighted, logp=logp, observed=y, dims=dims)
-
-    def _stable_logit(self, distribution: Distribution) -> Tensor | None:
-        """The log odds under a link whose probability rounds to one well within the data's range."""
-        p = distribution.arguments.get("p")
-        if not isinstance(p, Apply) or p.operation not in ("expit", "invprobit", "invcloglog"):
-            return None
-        predictor = self.tensor(p.children[0])
-        if p.operation == "invprobit":
-            return pm.logcdf(pm.Normal.dist(), predictor) - pm.logcdf(pm.Normal.dist(), -predictor)
-        return predictor if p.operation == "expit" else pt.log1mexp(-pt.exp(predictor)) + pt.exp(predictor)
+    def _random(self, name: str, parameter: Parameter, tensors: list[Tensor], dims: str | None) -> Tensor:
+        prior, within = _prior(parameter), parameter.range
+        if parameter.structure == "simplex":
+            return pm.Dirichlet(name, tensors[0] * np.ones(parameter.length), dims=dims)
+        arguments, options = pymc_arguments(prior, tensors), dict[str, Any](dims=dims)
+        reach = _reach(self.declaration, parameter)
+        if parameter.structure == "ordered":
+            options |= {
+                "transform": pm.distributions.transforms.ordered,
+                "initval": prior.prior_range().constrain(np.linspace(-1, 1, parameter.length)),
+            }
+        elif not within.whole and (reach != prior.prior_range() or (arguments is None and not reach.is_real)):
+            ends = (end if np.isfinite(end) else None for end in (reach.lower, reach.upper))
+            options |= {"default_transform": pm.distributions.transforms.Interval(*ends)}
+            options |= {
+                "initval": np.broadcast_to(
+                    reach.constrain(np.zeros(())), (self.model.dim_lengths[dims].eval(),) if dims else ()
+                )
+            }
+        if within.whole and not within.covers(prior.prior_range()):
+            values = np.arange(within.lower, within.upper + 1)
+            chances = softmax(log_prior(parameter, values))
+            return pm.CustomDist(
+                name, dist=lambda size: pm.Categorical.dist(chances, size=size) + int(within.lower), dtype="int64"
+            )
+        if arguments is None:
+            dtype = "int64" if within.whole else "float64"
+            return pm.CustomDist(
+                name, *tensors, logp=partial(own_density, prior), random=own_draws(prior), dtype=dtype, **options
+            )
+        return getattr(pm, prior.title())(name, **arguments, **options)
 
     def add_derived(self, name: str, expression: Expression) -> None:
         resolved, dims = self.resolver(expression, rows=False), None

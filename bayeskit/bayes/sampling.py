@@ -12,11 +12,13 @@ from nutpie.compiled_pyfunc import from_pyfunc
 
 from bayeskit.bayes.compiled import CompiledPosterior
 from bayeskit.bayes.diagnostics import check
+from bayeskit.bayes.discrete import exact_draws, is_discrete
 from bayeskit.bayes.laplace import Mode, find_mode
 from bayeskit.bayes.starts import candidate_starts
 from bayeskit.bayes.trees import build_tree
 from bayeskit.declaration.model import Declaration
 from bayeskit.errors import ConvergenceError, ModelError
+from bayeskit.likelihood.problem import Problem
 from bayeskit.numerics.arrays import Array
 
 # A mode with less than exp(-NEGLIGIBLE_MASS) of the largest one's mass gets no chain.
@@ -35,7 +37,16 @@ def sample(
     log_likelihood: bool | None,
 ) -> xr.DataTree:
     _check_settings(declaration, draws, chains, tune, target_accept)
-    density, rng = CompiledPosterior(declaration), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    if is_discrete(declaration):
+        coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
+        statistics = xr.Dataset({"diverging": (list(coordinates), np.zeros((chains, draws), dtype=bool))}, coordinates)
+        tree = build_tree(
+            declaration, exact_draws(Problem(declaration), (chains, draws), rng), statistics, log_likelihood
+        )
+        tree.attrs["sampling_problems"] = ""
+        return tree
+    density = CompiledPosterior(declaration)
     with np.errstate(all="ignore"):
         modes = _modes(declaration, density, rng)
         # Chains share out the modes, so that R-hat can see if they fail to move between them.
@@ -46,7 +57,8 @@ def sample(
     if target_accept is None and 0 < trace["sample_stats"]["diverging"].mean() < 0.02:
         # A few divergences, as at the cliff of a separated coefficient, usually need only shorter steps.
         trace = _run_nuts(density, main, whitened, draws, tune, CAREFUL_ACCEPTANCE, rng)
-    values = density.natural(main.to_point(trace["posterior"]["point"].to_numpy()))
+    points = main.to_point(trace["posterior"]["point"].to_numpy())
+    values = density.natural(points) | density.integers(points, rng)
     tree = build_tree(declaration, values, trace["sample_stats"].to_dataset(), log_likelihood)
     check(tree, declaration)
     return tree

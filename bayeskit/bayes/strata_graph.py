@@ -1,6 +1,7 @@
-"""A `strata()` model in PyMC: one observed value a stratum, its total, with the conditional log density."""
+"""A `strata()` or Cox model in PyMC: one observed value a stratum, its total, with the conditional or partial density."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,15 +11,17 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from bayeskit.bayes.variables import plain_labels, safe
+from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.distributions.poisson import Poisson
 from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.expressions import Expression
-from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.strata import Stratified
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.given_totals import GivenTotals
+from bayeskit.likelihood.partial import risk_sets
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.risk_sets import Efron, RiskSets
 
 type Tensor = Any
 type Law = Callable[..., list[Array]]
@@ -47,9 +50,22 @@ class StrataOp(Op):
         ]
 
 
+def _partial(sets: RiskSets, codes: Array, predictor: Array) -> list[Array]:
+    count, scores = codes.max() + 1, np.zeros(len(predictor))
+    with np.errstate(all="ignore"):
+        law = Efron(sets, predictor[sets.order, None])
+    scores[sets.order] = law.score[:, 0]
+    gains = np.bincount(codes[sets.order], law.gains[:, 0], count)
+    return [gains + np.bincount(sets.slot_strata[sets.term_slots], law.log_terms[:, 0], count), scores]
+
+
 def _law_and_inputs(parts: Stratified) -> tuple[Law, list[Expression]]:
     observed, codes = parts.observed, parts.codes
     weights, y = observed.frequencies, observed.outcomes
+    if isinstance(observed.distribution, Cox):
+        return partial(_partial, risk_sets(y, observed.events, observed.entries, codes, weights), codes), [
+            parts.predictor
+        ]
     if not isinstance(observed.distribution, Normal):
         trials = np.broadcast_to(observed.known.get("n", 1.0), observed.rows)
         given = GivenTotals(codes, y, None if isinstance(observed.distribution, Poisson) else trials, weights)
@@ -67,13 +83,11 @@ def _law_and_inputs(parts: Stratified) -> tuple[Law, list[Expression]]:
     return given_means, [parts.predictor, observed.distribution.arguments["sigma"]]
 
 
-def observe_given_totals(
-    model: pm.Model, parts: Stratified, strata: Parameter, tensor: Callable[[Expression], Tensor]
-) -> None:
+def observe_by_stratum(model: pm.Model, parts: Stratified, tensor: Callable[[Expression], Tensor]) -> None:
     law, (predictor, *others) = _law_and_inputs(parts)
     inputs = [pt.broadcast_to(tensor(predictor), (parts.observed.rows,)), *map(tensor, others)]
     op = StrataOp(law, parts.codes)
-    model.add_coord("stratum", plain_labels(strata.labels))
+    model.add_coord("stratum", plain_labels(parts.labels))
     pm.CustomDist(
         safe(parts.observed.name),
         parts.totals,  # PyMC reads the variable's shape from its inputs.
@@ -87,7 +101,9 @@ def observe_given_totals(
 
 
 def _no_predictive_draws(*_: Any, **__: Any) -> NoReturn:
-    raise NotApplicableError("In PyMC a strata() model observes its fixed totals. Draw outcomes with model.simulate().")
+    raise NotApplicableError(
+        "In PyMC a strata() or Cox model observes its fixed totals. Draw outcomes with model.simulate()."
+    )
 
 
 def stratum_densities(parts: Stratified) -> Callable[[Mapping[str, Array]], Array]:

@@ -13,8 +13,7 @@ from bayeskit.declaration.expressions import Constant, Expression, Take, walk
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.strata import stratified
 from bayeskit.likelihood.layout import Layout
-from bayeskit.likelihood.row_sums import RowSum
-from bayeskit.likelihood.terms import lower_terms
+from bayeskit.likelihood.terms import lower_terms, row_densities
 from bayeskit.numerics.arrays import Array, spans
 
 # Unless asked for, pointwise log-likelihoods are stored only up to this many values (200 MB).
@@ -56,11 +55,12 @@ def build_tree(
         "sample_stats": statistics[kept].rename({name: PYMC_NAMES[name] for name in kept if name in PYMC_NAMES}),
     }
     if log_likelihood is None:
-        log_likelihood = statistics["energy"].size * _pointwise_size(declaration) <= MOST_POINTWISE_VALUES
+        log_likelihood = statistics["diverging"].size * _pointwise_size(declaration) <= MOST_POINTWISE_VALUES
     groups["observed_data"], pointwise = xr.Dataset(), xr.Dataset()
-    outcomes = _by_row if declaration.strata is None else _by_stratum
+    outcomes = _by_stratum if declaration.is_by_stratum else _by_row
     for name, coordinate, y, densities in outcomes(declaration, values, log_likelihood):
-        groups["observed_data"][name] = xr.DataArray(y, coordinate, list(coordinate))
+        dimensions = [*coordinate, *[f"{name}_component"] * (y.ndim - 1)]
+        groups["observed_data"][name] = xr.DataArray(y, coordinate, dimensions)
         if densities is not None:
             pointwise[name] = _labelled(densities, coordinate)
     if pointwise:
@@ -105,25 +105,27 @@ def _pointwise_size(declaration: Declaration) -> float:
 
 
 def _by_stratum(declaration: Declaration, values: Values, pointwise: bool) -> Iterator[Outcomes]:
-    assert declaration.strata is not None
     parts, draws = stratified(declaration), None
-    if pointwise:
+    # With one stratum there is nothing to leave out.
+    if pointwise and declaration.strata is not None:
         draws = _joined(list(map(stratum_densities(parts), _batches(values, parts.observed.rows))), values)
-    yield safe(parts.observed.name), {"stratum": plain_labels(declaration.strata.labels)}, parts.totals, draws
+    yield safe(parts.observed.name), {"stratum": plain_labels(parts.labels)}, parts.totals, draws
 
 
 def _by_row(declaration: Declaration, values: Values, pointwise: bool) -> Iterator[Outcomes]:
     layout = Layout(declaration.parameters.values())
-    for term in lower_terms(declaration, layout)[0]:
-        rows, draws = np.arange(len(term.y)), None
+    terms = lower_terms(declaration, layout)[0] if pointwise else []
+    for name, observed in declaration.observed.items():
+        rows, weights, draws = np.arange(observed.rows), observed.frequencies, None
         if pointwise:
-            density = RowSum(term.log_density(), term.weights)
+            own = [term for term in terms if term.name == name and term.rows is not None]
             with np.errstate(all="ignore"):
-                draws = _joined([density.per_row(layout.free(batch)) for batch in _batches(values, len(rows))], values)
-            if (term.weights % 1).any():
-                draws *= term.weights
-            elif (term.weights != 1).any():
+                batches = _batches(values, len(rows))
+                draws = _joined([row_densities(own, len(rows), layout.free(batch)) for batch in batches], values)
+            if (weights % 1).any():
+                draws *= weights
+            elif (weights != 1).any():
                 # Leaving one out means one of the rows that a frequency stands for.
-                rows = np.repeat(rows, term.weights.astype(int))
+                rows = np.repeat(rows, weights.astype(int))
                 draws = draws[..., rows]
-        yield safe(term.name), {f"{safe(term.name)}_row": np.arange(len(rows))}, term.y[rows], draws
+        yield safe(name), {f"{safe(name)}_row": np.arange(len(rows))}, observed.outcomes[rows], draws

@@ -43,7 +43,7 @@ def _observations(declaration: Declaration) -> list[str]:
     for name, observation in declaration.observations.items():
         lines.append(f"{name} ~ {observation.distribution}")
         parts = walk(*observation.expressions())
-        lines += [f"η = {part.written_out()}" for part in parts if isinstance(part, DataDependent)]
+        lines += [f"{part.symbol} = {part.written_out()}" for part in parts if isinstance(part, DataDependent)]
     return lines
 
 
@@ -55,12 +55,12 @@ def _parameters(declaration: Declaration) -> list[str]:
 def _parameter(parameter: Parameter) -> str:
     if parameter.eliminated:
         return f"  one effect for each of {parameter.length:,} strata, eliminated"
-    text = f"~ {parameter.prior}" if parameter.prior else f"∈ {parameter.range}, no prior"
+    text = f"~ {parameter.prior}" if parameter.prior else f"∈ {parameter.domain}, no prior"
     if parameter.by is not None:
         assert parameter.labels is not None
         text += f", for each {parameter.by}: {listing(parameter.labels, 5)}"
     elif parameter.size is not None:
-        text += f", {parameter.size:,} values"
+        text += f", {parameter.size:,} {'increasing ' * (parameter.structure == 'ordered')}value{'s' * (parameter.size > 1)}"
     return text + "  (default)" * parameter.prior_is_default
 
 
@@ -71,11 +71,19 @@ def _rows(declaration: Declaration) -> list[str]:
         text = f"{observed.rows:,} row{'s' * (observed.rows != 1)}"
         if observed.y is None:
             text += ", not yet collected"
+        elif written.values is None:
+            text += f", between {'−∞' if written.lower is None else written.lower} and {'∞' if written.upper is None else written.upper}"
         elif observed.is_scalar:
-            text = f"observed {observed.y[0]:g}"
+            text = f"observed {written.values}"
         elif not (isinstance(written.values, Column) and written.values.name == name):
             text += f", observed {written.values}"
         if observed.weights is not None:
             text += f", standing for {observed.count:,.10g} by the weights {written.weights}"
+        if observed.censoring is not None:
+            text += f", {observed.censoring.rows.sum():,} censored"
+        for word, end in (("from", written.least), ("up to", written.most)):
+            text += f", recorded only {word} {end}" * (end is not None)
+        if observed.clusters is not None:
+            text += f", in {len(observed.clusters.categories):,} clusters"
         lines.append(f"{name}: {text}")
     return lines

@@ -79,6 +79,18 @@ class Expression:
     def __abs__(self) -> "Expression":
         return apply("abs", self)
 
+    def __lt__(self, other: Operand) -> "Expression":
+        return apply("less", self, other)
+
+    def __le__(self, other: Operand) -> "Expression":
+        return apply("at_most", self, other)
+
+    def __gt__(self, other: Operand) -> "Expression":
+        return apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> "Expression":
+        return apply("at_most", other, self)
+
     def __matmul__(self, other: Operand) -> "Expression":
         return dot(self, other)
 
@@ -149,6 +161,11 @@ class Stack(Expression):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Several(Expression):
+    """The components of an outcome that has several in each row."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Dot(Expression):
     """A constant vector or matrix times a vector."""
 
@@ -163,15 +180,18 @@ class Reduce(Expression):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Average(Expression):
-    """An observation's mean response over the rows, with some columns set to given values."""
+    """An observation's mean response, or one category's, over the rows with some columns set to given values."""
 
     observation: str
     settings: tuple[tuple[str, Any], ...]
+    category: Any = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DataDependent(Expression):
     """Something, such as a formula's design, that knows how to build itself from a frame."""
+
+    symbol: str = field(default="η", kw_only=True)
 
     def on(self, data: pd.DataFrame) -> Expression:
         raise NotImplementedError
@@ -219,6 +239,12 @@ def _brief(value: object) -> str:
 
 def apply(operation: str, *operands: Operand) -> Expression:
     return Apply(operation, children=tuple(map(as_expression, operands)))
+
+
+def total(parts: list[Expression]) -> Expression:
+    """A sum that nests no deeper than it must."""
+    half = len(parts) // 2
+    return total(parts[:half]) + total(parts[half:]) if half else parts[0]
 
 
 def dot(left: Operand, right: Operand) -> Expression:

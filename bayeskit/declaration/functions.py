@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+import sympy
+
 from bayeskit.declaration.expressions import Column, Expression, Operand, Reduce, apply, as_expression
+from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.errors import ModelError
 
 
@@ -15,7 +18,8 @@ def col(name: str) -> Expression:
 
 def _elementwise(name: str, meaning: str) -> Callable[[Operand], Expression]:
     def function(x: Operand, /) -> Expression:
-        return apply(name, x)
+        # A user's own log density is written with these too, and is called on symbols.
+        return OPERATIONS[name].symbolic(x) if isinstance(x, sympy.Expr) else apply(name, x)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = meaning
@@ -25,6 +29,8 @@ def _elementwise(name: str, meaning: str) -> Callable[[Operand], Expression]:
 exp = _elementwise("exp", "The exponential.")
 log = _elementwise("log", "The natural logarithm.")
 log1p = _elementwise("log1p", "log(1 + x), accurate for small x.")
+expm1 = _elementwise("expm1", "exp(x) − 1, accurate for small x.")
+loggamma = _elementwise("loggamma", "The logarithm of the gamma function.")
 sqrt = _elementwise("sqrt", "The square root.")
 sin = _elementwise("sin", "The sine.")
 cos = _elementwise("cos", "The cosine.")
@@ -34,6 +40,11 @@ logit = _elementwise("logit", "The log odds.")
 expit = _elementwise("expit", "The inverse of logit.")
 invprobit = _elementwise("invprobit", "The standard normal distribution function.")
 invcloglog = _elementwise("invcloglog", "1 − exp(−exp(x)).")
+
+
+def where(test: Operand, if_true: Operand, if_false: Operand, /) -> Expression:
+    """One of two values in each row, by a comparison of columns, numbers and integer parameters."""
+    return apply("where", test, if_true, if_false)
 
 
 def mean(x: Operand, /) -> Expression:
@@ -52,6 +63,8 @@ UNARY: dict[str, Callable[[Operand], Expression]] = {
         exp,
         log,
         log1p,
+        expm1,
+        loggamma,
         sqrt,
         sin,
         cos,

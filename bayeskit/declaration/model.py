@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeskit.declaration.distributions.base import Distribution, Observation
+from bayeskit.declaration.distributions.base import Distribution
+from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.evaluation import parameters_in
 from bayeskit.declaration.expressions import Column, Expression, Pick, Reduce
+from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.observed import Observed, tie
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.resolution import Resolver, columns_in, labelled
@@ -48,6 +50,19 @@ class Declaration:
     @property
     def strata(self) -> Parameter | None:
         return next((parameter for parameter in self.parameters.values() if parameter.eliminated), None)
+
+    @property
+    def is_cox(self) -> bool:
+        return any(isinstance(each.distribution, Cox) for each in self.observations.values())
+
+    @property
+    def is_by_stratum(self) -> bool:
+        """Whether the likelihood is a product over strata rather than over rows."""
+        return self.strata is not None or self.is_cox
+
+    @property
+    def integers(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters.values() if parameter.range.whole]
 
     @property
     def cautions(self) -> tuple[str, ...]:
@@ -144,7 +159,10 @@ def declare(
     parameters = {name: labelled(parameter, data) for name, parameter in found.items()}
     resolver = Resolver(data, parameters, observations)
     observed = {name: tie(name, observation, resolver) for name, observation in observations.items()}
-    return Declaration(data, dict(observations), parameters, observed)
+    declaration = Declaration(data, dict(observations), parameters, observed)
+    if declaration.is_cox and len(observations) > 1:
+        raise ModelError("A Cox observation must be the model's only one. To pool studies, use bk.combine or strata().")
+    return declaration
 
 
 def declare_named(data: frames.Data, named: Mapping[str, Any]) -> Declaration:
@@ -186,6 +204,7 @@ def _signature(parameter: Parameter) -> tuple[Any, ...]:
         parameter.range,
         parameter.by,
         parameter.size,
+        parameter.structure,
         repr(parameter.prior),
         np.array_str(np.asarray(parameter.start)),
     )

@@ -13,6 +13,7 @@ from bayeskit.declaration.expressions import (
     Fold,
     Pick,
     Reduce,
+    Several,
     Stack,
     Take,
 )
@@ -50,11 +51,14 @@ def _write(current: Expression, parts: list[Written]) -> Written:
         case Reduce():
             return f"{current.how}({parts[0][0]})", ATOM
         case Average():
-            return f"average({', '.join(f'{name}={value!r}' for name, value in current.settings)})", ATOM
+            settings = [*current.settings, *[("category", current.category)] * (current.category is not None)]
+            return f"average({', '.join(f'{name}={value!r}' for name, value in settings)})", ATOM
         case Stack():
             return "β", ATOM
         case DataDependent():
-            return "η", ATOM
+            return current.symbol, ATOM
+        case Several():
+            return f"[{', '.join(text for text, _ in parts)}]", ATOM
     raise TypeError(f"no notation for {type(current).__name__}")
 
 
@@ -63,7 +67,7 @@ def _operation(name: str, parts: list[Written]) -> Written:
     if name == "negative":
         return f"−{_inside(parts[0], PRODUCT)}", SUM
     if operation.infix is None:
-        return f"{name}({parts[0][0]})", ATOM
+        return f"{name}({', '.join(text for text, _ in parts)})", ATOM
     left = _inside(parts[0], operation.precedence + (name == "power"))
     right = _inside(parts[1], operation.precedence + (name not in ("add", "multiply")))
     return f"{left}{operation.infix}{right}", operation.precedence

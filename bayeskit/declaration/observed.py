@@ -1,23 +1,31 @@
 """An observation tied to its data and checked against its distribution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from bayeskit.declaration.distributions.base import Distribution, Observation
+from bayeskit.declaration.censoring import End, Window, incomplete_pieces
+from bayeskit.declaration.components import own
+from bayeskit.declaration.distributions.base import Distribution
+from bayeskit.declaration.distributions.cox import Cox
+from bayeskit.declaration.distributions.law import Piece
 from bayeskit.declaration.evaluation import evaluate, parameters_in
-from bayeskit.declaration.expressions import Column, Constant, Expression, walk
-from bayeskit.declaration.ranges import NONNEGATIVE, Range
+from bayeskit.declaration.expressions import Column, Constant, Expression, Several, total, walk
+from bayeskit.declaration.observation import Observation
+from bayeskit.declaration.ranges import BINARY, NONNEGATIVE, Range
 from bayeskit.declaration.resolution import Resolver, common_shape
-from bayeskit.errors import DataError, ModelError
+from bayeskit.errors import DataError, ModelError, NotApplicableError
 from bayeskit.numerics.arrays import Array
-from bayeskit.tables.frames import column, level_codes, place
+from bayeskit.tables import frames
 
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """`distribution` has resolved arguments; `known` holds those that are data. `y` is None until collected."""
+    """`distribution` has resolved arguments; `known` holds those that are data. `y` is None until collected.
+
+    `y` has a column for each component of an outcome that has several. In a censored row it is a typical value.
+    """
 
     name: str
     distribution: Distribution
@@ -26,6 +34,9 @@ class Observed:
     weights: Array | None
     rows: int
     is_scalar: bool
+    censoring: Window | None = None
+    truncation: Window | None = None
+    clusters: pd.Categorical | None = None
 
     @property
     def outcomes(self) -> Array:
@@ -42,48 +53,202 @@ class Observed:
         """The number of rows, each counted as often as its weight says."""
         return float(self.rows if self.weights is None else self.weights.sum())
 
+    @property
+    def events(self) -> Array:
+        return np.ones(self.rows) if self.censoring is None else 1.0 - self.censoring.rows
+
+    @property
+    def entries(self) -> Array:
+        """The known values that the outcomes had to exceed."""
+        after = None if self.truncation is None else self.truncation.after
+        return after if isinstance(after, np.ndarray) else np.full(self.rows, -np.inf)
+
+    def pieces(self) -> list[Piece]:
+        if isinstance(self.distribution, Cox):
+            return [
+                Piece(Cox, self.outcomes, self.distribution.arguments | {"event": self.events, "entry": self.entries})
+            ]
+        return incomplete_pieces(self.distribution, self.outcomes, self.censoring, self.truncation)
+
 
 def tie(name: str, observation: Observation, resolver: Resolver) -> Observed:
-    distribution = observation.distribution.mapped(lambda argument: resolver(argument, rows=True))
-    values = _outcomes(observation, resolver)
-    frequencies = None if observation.weights is None else resolver(observation.weights, rows=True)
-    parts = [*distribution.arguments.values(), values, frequencies]
-    shape = common_shape([resolver.shape(part) for part in parts if part is not None], repr(name))
+    resolved = _resolved(observation, resolver)
+    distribution, values = resolved.distribution, resolved.values
+    shape = common_shape([resolver.shape(part) for part in resolved.expressions()], repr(name))
     rows = shape[0] if shape else 1
     if not rows:
         raise DataError(f"{name!r} has no rows. Check any filter that was applied to the data.")
-    known = {}
-    for argument, expression in distribution.arguments.items():
-        domain = distribution.domains[argument]
-        if not parameters_in(expression):
-            known[argument] = _checked(expression, domain, f"{argument} of {name!r}", distribution.title())
-        elif domain.whole:
-            raise ModelError(f"{argument} of {name!r} must be data, not {expression}: it is a whole number.")
-    y = weights = None
-    if frequencies is not None:
-        weights = _checked(frequencies, NONNEGATIVE, f"A weight of {name!r}")
-        weights = np.broadcast_to(weights, rows)
+    observed = Observed(name, distribution, _known(name, distribution), None, None, rows, not shape)
+    _check_shares(observed)
+    if resolved.weights is not None:
+        weights = np.broadcast_to(_checked(resolved.weights, NONNEGATIVE, f"A weight of {name!r}"), rows)
         if not weights.any():
             raise DataError(f"{name!r} has no rows: every weight is zero.")
+        observed = replace(observed, weights=weights)
     if values is not None:
-        y = _checked(values, distribution.support, f"The outcome {name!r}", distribution.title())
-        if len(y) != rows:
-            raise DataError(f"{name!r} has 1 outcome for {rows:,} rows. Give one outcome per row.")
-        conflict = distribution.conflict(y, known)
-        if conflict and conflict[0].any():
-            first = int(conflict[0].argmax())
-            raise DataError(
-                f"The outcome {name!r} has {conflict[1]} at {place(_index(values, rows), first)}. "
-                "Check that the two are not swapped."
+        observed = replace(observed, y=_outcomes(observed, values, may_be_censored=resolved.event is not None))
+    if isinstance(observation.cluster, Column):
+        observed = replace(observed, clusters=frames.factor(frames.column(resolver.data, observation.cluster.name)))
+    elif observation.cluster is not None:
+        observed = replace(observed, clusters=pd.Categorical(evaluate(observation.cluster, {})))
+    if observed.clusters is not None and len(observed.clusters) != rows:
+        raise DataError(f"{name!r} has {len(observed.clusters):,} cluster labels for {rows:,} rows. Give one a row.")
+    if resolved.is_censored or resolved.is_truncated:
+        observed = _Incomplete(observed, resolved).tied()
+    return observed
+
+
+def _resolved(observation: Observation, resolver: Resolver) -> Observation:
+    bounds = (observation.lower, observation.upper, observation.least, observation.most)
+
+    def resolve(part: Expression) -> Expression:
+        if isinstance(part, Column):
+            values = frames.column(resolver.data, part.name)
+            if any(part is bound for bound in bounds):
+                return Constant(frames.bounds(values), part.name, values.index)
+            if part is observation.values and observation.labels is not None:
+                return Constant(frames.level_codes(values, observation.labels).astype(float), part.name, values.index)
+        return resolver(part, rows=True)
+
+    return replace(observation, cluster=None).mapped(resolve)
+
+
+def _known(name: str, distribution: Distribution) -> dict[str, Array]:
+    known = {}
+    for argument, expression in distribution.arguments.items():
+        domain, parameters = distribution.domains[argument], parameters_in(expression)
+        if not parameters:
+            known[argument] = _checked(expression, domain, f"{argument} of {name!r}", distribution.title())
+        elif domain.whole and not all(parameter.range.whole for parameter in parameters):
+            raise ModelError(
+                f"{argument} of {name!r} must be data or a bk.integer, not {expression}: it is a whole number."
             )
-    return Observed(name, distribution, known, y, weights, rows, not shape)
+    return known
 
 
-def _outcomes(observation: Observation, resolver: Resolver) -> Expression | None:
-    if observation.labels is not None and isinstance(observation.values, Column):
-        words = column(resolver.data, observation.values.name)
-        return Constant(level_codes(words, observation.labels).astype(float), str(words.name), words.index)
-    return None if observation.values is None else resolver(observation.values, rows=True)
+def _check_shares(observed: Observed) -> None:
+    """The probabilities of a categorical outcome must sum to one whatever the parameters."""
+    shares = own("p", observed.distribution.arguments)
+    if not shares:
+        return
+    rng, values = np.random.default_rng(0), {}
+    for parameter in parameters_in(*shares):
+        drawn = parameter.range.constrain(rng.uniform(-2, -1, parameter.length))
+        values[parameter.name] = drawn / drawn.sum() if parameter.structure == "simplex" else drawn
+    if (np.abs(evaluate(total(shares), values) - 1) > 1e-6).any():
+        raise ModelError(
+            f"The probabilities p of {observed.name!r} do not sum to one. Use a bk.simplex, or give logit_p=."
+        )
+
+
+def _outcomes(observed: Observed, values: Expression, may_be_censored: bool) -> Array:
+    name, distribution, rows = observed.name, observed.distribution, observed.rows
+    allowed = replace(distribution.support, closed=True) if may_be_censored else distribution.support
+    parts = values.children if isinstance(values, Several) else [values]
+    columns = [_checked(part, allowed, f"The outcome {name!r}", distribution.title()) for part in parts]
+    if any(len(column) != rows for column in columns):
+        raise DataError(f"{name!r} has 1 outcome for {rows:,} rows. Give one outcome per row.")
+    y = np.column_stack(columns) if isinstance(values, Several) else columns[0]
+    conflict = distribution.conflict(y, observed.known)
+    if conflict:
+        _refuse(conflict[0], values, f"The outcome {name!r} has {conflict[1]}", "Check that the two are not swapped.")
+    return y
+
+
+def _refuse(faulty: Array, source: Expression | None, fault: str, remedy: str) -> None:
+    if faulty.any():
+        index = None if source is None else _index(source, len(faulty))
+        raise DataError(f"{fault} at {frames.place(index, int(faulty.argmax()))}. {remedy}")
+
+
+class _Incomplete:
+    """Reads an observation's censoring and truncation into windows, and checks them against the outcomes."""
+
+    def __init__(self, observed: Observed, written: Observation) -> None:
+        self.observed, self.written, self.support = observed, written, observed.distribution.support
+        self.source = next((part for part in (written.values, written.lower, written.upper) if part is not None), None)
+
+    def tied(self) -> Observed:
+        observed, written, distribution = self.observed, self.written, self.observed.distribution
+        if isinstance(distribution, Cox):
+            has_unknown_entry = written.least is not None and parameters_in(written.least)
+            if has_unknown_entry or any(part is not None for part in (written.lower, written.upper, written.most)):
+                raise NotApplicableError("Cox's likelihood allows only right censoring (event=) and delayed entry.")
+        elif not hasattr(distribution, "log_survival"):
+            raise NotApplicableError(
+                f"{observed.name!r} cannot be censored or truncated: {distribution.title()} has no log_survival."
+            )
+        y, censoring = self._censoring()
+        truncation = None
+        if written.is_truncated:
+            truncation = self._window(written.least, written.most, np.ones(observed.rows, dtype=bool))
+            censoring = self._within(y, censoring, truncation)
+        return replace(observed, y=y, censoring=censoring, truncation=truncation)
+
+    def _refuse(self, faulty: Array, fault: str, remedy: str) -> None:
+        _refuse(faulty, self.source, f"The outcome {self.observed.name!r} {fault}", remedy)
+
+    def _end(self, bound: Expression | None, side: int) -> End:
+        if bound is not None and parameters_in(bound):
+            return bound - 1 if side < 0 and self.support.whole else bound
+        values = np.full(1, np.nan) if bound is None else evaluate(bound, {})
+        is_open = np.isnan(values) | (values <= self.support.lower if side < 0 else values >= self.support.upper)
+        if self.support.whole:
+            values = np.ceil(values) - 1 if side < 0 else np.floor(values)
+        return np.broadcast_to(np.where(is_open, side * np.inf, values), self.observed.rows)
+
+    def _window(self, lower: Expression | None, upper: Expression | None, rows: Array) -> Window:
+        window = Window(self._end(lower, -1), self._end(upper, 1), rows)
+        if isinstance(window.after, np.ndarray) and isinstance(window.until, np.ndarray):
+            room = np.minimum(window.until, self.support.upper) - np.maximum(
+                window.after, self.support.lower - self.support.whole
+            )
+            self._refuse(rows & ~(room > 0), "has bounds that hold no possible value", "Check that lower < upper.")
+        return window
+
+    def _censoring(self) -> tuple[Array | None, Window | None]:
+        written, rows, support = self.written, self.observed.rows, self.support
+        if not written.is_censored:
+            return self.observed.y, None
+        if written.event is not None:
+            y = self.observed.outcomes
+            seen = _checked(written.event, BINARY, f"The event of {self.observed.name!r} (1 seen, 0 censored)") == 1
+            lower, upper = y + support.whole * ~seen, np.where(seen, y, np.inf)
+        else:
+            if parameters_in(*(part for part in (written.lower, written.upper) if part is not None)):
+                raise ModelError("lower= and upper= must be data. For a limit that is a parameter, use truncated=.")
+            lower, upper = (
+                np.broadcast_to(np.nan if part is None else evaluate(part, {}), rows)
+                for part in (written.lower, written.upper)
+            )
+        is_exact = lower == upper
+        self._refuse(is_exact & ~support.admits(lower), f"is not {support.in_words()}", "Correct or drop that row.")
+        window = self._window(Constant(lower), Constant(upper), ~is_exact)
+        ends = np.array([window.after, window.until])
+        with np.errstate(all="ignore"):
+            typical = np.where(np.isfinite(ends), ends, 0.0).sum(axis=0) / np.isfinite(ends).sum(axis=0)
+        y = np.where(is_exact, lower, np.ceil(typical) if support.whole else typical)
+        if np.isnan(y).all():
+            raise DataError(f"No row of {self.observed.name!r} has a bound that excludes anything.")
+        return np.where(np.isnan(y), np.nanmedian(y), y), window if window.rows.any() else None
+
+    def _within(self, y: Array | None, censoring: Window | None, truncation: Window) -> Window | None:
+        """The censored windows, less whatever the truncation rules out."""
+        after, until = (
+            end if isinstance(end, np.ndarray) else side * np.inf
+            for end, side in ((truncation.after, -1), (truncation.until, 1))
+        )
+        if y is None:
+            return None
+        is_cox = isinstance(self.observed.distribution, Cox)
+        is_outside = (y <= after if self.support.whole or is_cox else y < after) | (y > until)
+        if censoring is not None and not is_cox:
+            if isinstance(truncation.after, Expression) or isinstance(truncation.until, Expression):
+                raise NotApplicableError("A censored outcome can only be truncated at known values.")
+            censoring = Window(np.maximum(censoring.after, after), np.minimum(censoring.until, until), censoring.rows)
+            is_outside = np.where(censoring.rows, censoring.after >= censoring.until, is_outside)
+        self._refuse(is_outside, "is not after its entry, or not within truncated=,", "Correct or drop that row.")
+        return censoring
 
 
 def _checked(expression: Expression, allowed: Range, role: str, title: str | None = None) -> Array:
@@ -97,7 +262,7 @@ def _checked(expression: Expression, allowed: Range, role: str, title: str | Non
         raise DataError(
             f"{role} must be {allowed.in_words()}{f' for a {title} distribution' if title else ''}, but {source} is "
             f"{values[first]:g}{' (negative)' * bool(values[first] < 0)} "
-            f"at {place(_index(expression, len(values)), first)}"
+            f"at {frames.place(_index(expression, len(values)), first)}"
             f"{f', and wrong in {count - 1:,} more' * (count > 1)}. "
             "Check for missing-value codes, or choose a distribution that allows such values."
         )

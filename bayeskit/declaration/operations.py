@@ -13,7 +13,7 @@ from bayeskit.declaration import symbolic
 from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT, Range
 from bayeskit.numerics import special
 
-SUM, PRODUCT, POWER, ATOM = range(4)
+COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +75,13 @@ def _increasing(numeric: Any, exact: Any, tensor: Any, domain: Range = REAL, lin
     return Operation(numeric, exact, tensor, bounds, link=link, domain=domain)
 
 
+def _comparison(test: Any, exact: Any, infix: str) -> Operation:
+    def indicator(x: Any, y: Any) -> Any:
+        return 1.0 * test(x, y)
+
+    return Operation(indicator, exact, lambda _, x, y: indicator(x, y), lambda *_: UNIT, infix, COMPARISON)
+
+
 def _odds(p: Any) -> Any:
     return p / (1 - p)
 
@@ -94,12 +101,24 @@ OPERATIONS: dict[str, Operation] = {
     "exp": _increasing(np.exp, sympy.exp, lambda pt, x: pt.exp(x), link=np.log),
     "log": _increasing(np.log, symbolic.log, lambda pt, x: pt.log(x), NONNEGATIVE),
     "log1p": _increasing(np.log1p, symbolic.Log1p, lambda pt, x: pt.log1p(x), Range(-1.0)),
+    "expm1": _increasing(np.expm1, symbolic.Expm1, lambda pt, x: pt.expm1(x)),
+    "loggamma": Operation(
+        scipy.special.gammaln, symbolic.loggamma, lambda pt, x: pt.gammaln(x), lambda _: REAL, domain=NONNEGATIVE
+    ),
+    "less": _comparison(operator.lt, lambda x, y: symbolic.Step(y - x), " < "),
+    "at_most": _comparison(operator.le, lambda x, y: 1 - symbolic.Step(x - y), " ≤ "),
+    "where": Operation(
+        np.where,
+        lambda test, x, y: test * x + (1 - test) * y,
+        lambda pt, *parts: pt.switch(*parts),
+        lambda _, x, y: _hull(x.lower, x.upper, y.lower, y.upper),
+    ),
     "sqrt": _increasing(np.sqrt, sympy.sqrt, lambda pt, x: pt.sqrt(x), NONNEGATIVE),
     "odds": _increasing(_odds, lambda p: p / symbolic.complement(p), lambda _, p: _odds(p), UNIT),
     "expit": _increasing(special.expit, symbolic.Expit, lambda pt, x: pt.sigmoid(x), link=scipy.special.logit),
     "logit": _increasing(
         scipy.special.logit,
-        lambda p: symbolic.log(p) - symbolic.log(symbolic.complement(p)),
+        symbolic.logit,
         lambda pt, p: pt.log(p) - pt.log1p(-p),
         UNIT,
     ),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution
-from bayeskit.declaration.distributions.uniform import Uniform
+from bayeskit.declaration.distributions.categorical import Dirichlet
+from bayeskit.declaration.distributions.multivariate_normal import LKJCorr
+from bayeskit.declaration.distributions.uniform import DiscreteUniform, Uniform
 from bayeskit.declaration.expressions import Column, Constant, Expression
-from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT, Range
+from bayeskit.declaration.ranges import CORRELATION, NONNEGATIVE, REAL, UNIT, Range
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.jets import correlation_matrices, is_correlation
 
 LONGEST_VECTOR = 10_000_000
 # Limits on a dense design: its columns, and its columns times its rows.
@@ -26,7 +30,8 @@ class Parameter(Expression):
     """An unknown scalar or vector. A model knows its parameters by name.
 
     `labels` are a vector's levels or positions, filled in by the model. `term` is the formula term that a
-    coefficient belongs to. An `eliminated` parameter holds the effects of `strata()`.
+    coefficient belongs to. An `eliminated` parameter holds the effects of `strata()`. A `structure` ties a
+    vector's elements together: `simplex`, `ordered` or `correlation`.
     """
 
     name: str
@@ -39,6 +44,31 @@ class Parameter(Expression):
     term: str | None = None
     eliminated: bool = False
     prior_is_default: bool = False
+    structure: str | None = None
+
+    def __getitem__(self, key: Any) -> Expression:
+        if self.structure == "correlation" and isinstance(key, tuple):
+            key = ",".join(map(str, sorted(key)))
+        return super().__getitem__(key)
+
+    def admits(self, values: Array) -> bool:
+        """Whether one value for each element lies in the range and has the structure."""
+        if not (self.range.admits(values) & np.isfinite(values)).all():
+            return False
+        if self.structure == "simplex":
+            return bool((values >= 0).all() and abs(values.sum() - 1) < 1e-6)
+        if self.structure == "ordered":
+            return bool((np.diff(values) >= 0).all())
+        return self.structure is None or is_correlation(values)
+
+    @property
+    def domain(self) -> str:
+        words = {
+            "simplex": "shares that sum to 1",
+            "ordered": "increasing values",
+            "correlation": "correlation matrices",
+        }
+        return words[self.structure] if self.structure else "whole numbers in " * self.range.whole + str(self.range)
 
     @property
     def is_vector(self) -> bool:
@@ -62,9 +92,20 @@ def _check_prior(parameter: Parameter, prior: Any) -> None:
         raise ModelError(f"The prior of {parameter.name!r} must be a distribution, such as bk.Normal(0, 1).")
     if not all(isinstance(argument, Constant) for argument in prior.arguments.values()):
         raise ModelError(f"The prior of {parameter.name!r} must have plain numbers as its arguments.")
-    if prior.support.whole:
-        raise ModelError(f"{parameter.name!r} is continuous, but its prior {prior} is discrete.")
-    if not parameter.range.covers(prior.prior_range()):
+    if prior.structure != (None if parameter.structure == "ordered" else parameter.structure):
+        wanted = {"simplex": "bk.Dirichlet", "correlation": "bk.LKJCorr"}.get(str(parameter.structure))
+        raise ModelError(
+            f"{prior} cannot be the prior of {parameter.name!r}. Use {wanted or 'one for a single number'}."
+        )
+    if prior.width or not (hasattr(prior, "draw") and (prior.structure or hasattr(prior, "log_density"))):
+        raise ModelError(f"The prior of {parameter.name!r} must be a distribution of one number, with a draw method.")
+    if isinstance(prior, LKJCorr) and prior.n not in (None, len(correlation_matrices(np.zeros(parameter.length)))):
+        raise ModelError(f"n of LKJCorr must be the size of {parameter.name!r}. For the shape, write eta=.")
+    if prior.support.whole != parameter.range.whole:
+        own, other = ("an integer", "continuous") if parameter.range.whole else ("continuous", "discrete")
+        raise ModelError(f"{parameter.name!r} is {own}, but its prior {prior} is {other}.")
+    # An integer's prior is cut off at the parameter's bounds.
+    if not (parameter.range.whole or parameter.range.covers(prior.prior_range())):
         example = "bk.Beta or bk.Uniform" if parameter.range.is_bounded else "bk.HalfNormal or bk.Gamma"
         raise ModelError(
             f"The prior {prior} spreads over {prior.prior_range()}, but {parameter.name!r} lies in "
@@ -90,7 +131,8 @@ def _declare(name: str, within: Range, prior: Any, start: Any, by: Any, size: An
     if prior is not None:
         return parameter.with_prior(prior)
     if within.is_bounded:
-        return replace(parameter, prior=Uniform(within.lower, within.upper), prior_is_default=True)
+        flat = DiscreteUniform if within.whole else Uniform
+        return replace(parameter, prior=flat(within.lower, within.upper), prior_is_default=True)
     return parameter
 
 
@@ -144,3 +186,50 @@ def bounded(
     if not (isinstance(lower, Real) and isinstance(upper, Real) and lower < upper):
         raise ModelError(f"The bounds of {name!r} must be numbers with lower < upper, not {lower!r} and {upper!r}.")
     return _declare(name, Range(float(lower), float(upper)), prior, start, by, size)
+
+
+def integer(name: str, lower: int, upper: int, *, prior: Distribution | None = None) -> Parameter:
+    """A whole number from `lower` to `upper`. Every value is tried. Its prior is uniform unless another is given."""
+    if not (all(isinstance(end, Real) and end % 1 == 0 for end in (lower, upper)) and lower < upper):
+        raise ModelError(
+            f"The bounds of {name!r} must be finite whole numbers with lower < upper, not {lower!r} and {upper!r}."
+        )
+    return _declare(name, Range(float(lower), float(upper), whole=True), prior, None, None, None)
+
+
+def _structured(
+    name: str, structure: str, size: Any, within: Range, default: Distribution | None, prior: Any, start: Any
+) -> Parameter:
+    least, most = (1, MOST_COLUMNS) if structure == "ordered" else (2, MOST_COLUMNS if structure == "simplex" else 50)
+    if not (isinstance(size, Integral) and least <= int(size) <= most):
+        raise ModelError(f"The size of {name!r} must be a whole number from {least} to {most:,}, not {size!r}.")
+    labels = pd.RangeIndex(size)
+    if structure == "correlation":
+        labels = pd.Index([f"{first},{second}" for first, second in combinations(labels, 2)])
+    parameter = replace(
+        _declare(name, within, None, start, None, len(labels)),
+        labels=labels,
+        structure=structure,
+        prior=default,
+        prior_is_default=default is not None,
+    )
+    if parameter.start is not None and not (
+        parameter.start.shape == labels.shape and parameter.admits(parameter.start)
+    ):
+        raise ModelError(f"start= for {name!r} must be {len(labels)} values among the {parameter.domain}.")
+    return parameter if prior is None else parameter.with_prior(prior)
+
+
+def simplex(name: str, size: int, *, prior: Distribution | None = None, start: Any = None) -> Parameter:
+    """`size` probabilities that sum to one. Its prior is uniform unless a `bk.Dirichlet` is given."""
+    return _structured(name, "simplex", size, REAL, Dirichlet(1.0), prior, start)
+
+
+def ordered(name: str, size: int, *, prior: Distribution | None = None, start: Any = None) -> Parameter:
+    """`size` real values in increasing order. A prior applies to each, and is then restricted to that order."""
+    return _structured(name, "ordered", size, REAL, None, prior, start)
+
+
+def correlation(name: str, size: int, *, prior: Distribution | None = None, start: Any = None) -> Parameter:
+    """The correlations among `size` variables, as `name[0,1]` and so on. Its prior is uniform, or a `bk.LKJCorr`."""
+    return _structured(name, "correlation", size, CORRELATION, LKJCorr(), prior, start)

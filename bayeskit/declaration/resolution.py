@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeskit.declaration.distributions.base import Observation
 from bayeskit.declaration.evaluation import evaluate, parameters_in
 from bayeskit.declaration.expressions import (
     Apply,
@@ -20,11 +19,13 @@ from bayeskit.declaration.expressions import (
     Fold,
     Pick,
     Reduce,
+    Several,
     Stack,
     Take,
     walk,
     with_children,
 )
+from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.errors import DataError, ModelError, suggestion
 from bayeskit.numerics.arrays import Array
@@ -112,7 +113,11 @@ class Resolver:
         """The levels that a resolved vector runs over, or else its positions."""
         length = self.shape(vector)[0]
         for parameter in parameters_in(vector):
-            if parameter.by and parameter.length == length and not any(isinstance(n, Take) for n in walk(vector)):
+            if (
+                (parameter.by or parameter.structure)
+                and parameter.length == length
+                and not any(isinstance(n, Take) for n in walk(vector))
+            ):
                 return parameter.labels
         return pd.RangeIndex(length)
 
@@ -140,7 +145,7 @@ class Resolver:
         if average.observation not in self.observations:
             raise ModelError(f"{average} belongs to another model: this one has no {average.observation!r}.")
         observation = self.observations[average.observation]
-        mean = observation.distribution.mean_response()
+        mean = observation.response(average.category)
         data, used = self.data, columns_in(mean)
         for name, value in average.settings:
             if name not in used:
@@ -167,7 +172,7 @@ class Resolver:
                 if not shapes[0] or shapes[0][-1:] != shapes[1]:
                     raise ModelError(f"In {current}, shapes {shapes[0]} and {shapes[1]} do not match. Check size=.")
                 return shapes[0][:-1]
-            case Apply():
+            case Apply() | Several():
                 return common_shape(shapes, current)
         common_shape(shapes, current)
         return ()
@@ -186,7 +191,7 @@ def labelled(parameter: Parameter, data: pd.DataFrame | None) -> Parameter:
     """The parameter with its levels or positions filled in, checked against its prior and its start."""
     if parameter.by is not None:
         parameter = replace(parameter, labels=pd.Index(frames.factor(grouping(data, parameter.by)).categories.array))
-    elif parameter.size is not None:
+    elif parameter.size is not None and parameter.labels is None:
         parameter = replace(parameter, labels=pd.RangeIndex(parameter.size))
     if parameter.start is not None and parameter.start.shape not in ((), (parameter.length,)):
         raise ModelError(f"start= for {parameter.name!r} must have 1 or {parameter.length} values.")

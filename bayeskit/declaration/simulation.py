@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeskit.declaration.distributions.base import Observation
-from bayeskit.declaration.evaluation import evaluate
+from bayeskit.declaration.drawing import draw_censoring, draw_from_baseline, draw_outcomes
 from bayeskit.declaration.expressions import (
     Column,
     Constant,
     Expression,
     Fold,
     Pick,
-    as_expression,
+    Several,
     with_children,
 )
 from bayeskit.declaration.model import Declaration
-from bayeskit.declaration.observed import Observed
+from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.strata import draw_given_totals
 from bayeskit.errors import ModelError, listing, suggestion
@@ -56,47 +55,62 @@ def _take_value(parameter: Parameter, remaining: dict[str, Any]) -> Array:
         vector = np.broadcast_to(np.asarray(value, dtype=float), parameter.length)
     except (TypeError, ValueError):
         raise ModelError(f"{parameter.name!r} needs {parameter.length} number{'s' * (parameter.length > 1)}.") from None
-    if not (parameter.range.admits(vector) & np.isfinite(vector)).all():
-        raise ModelError(f"The value of {parameter.name!r} must be finite and in {parameter.range}, not {value}.")
+    if not parameter.admits(vector):
+        raise ModelError(f"The value of {parameter.name!r} must be finite and in {parameter.domain}, not {value}.")
     return vector
 
 
-def simulate(declaration: Declaration, given: Any, rng: np.random.Generator) -> Declaration:
+def simulate(
+    declaration: Declaration, given: Any, rng: np.random.Generator, censoring: Any = None, baseline: Any = None
+) -> Declaration:
     values = parameter_values(declaration, given)
     declaration = _one_row_each(declaration)
-    data, observations = declaration.data, dict(declaration.observations)
+    observations, columns = dict(declaration.observations), dict[str, Any]()
+    if baseline is not None and not declaration.is_cox:
+        raise ModelError("baseline= belongs with a Cox model. This one states its whole distribution.")
+    any_censored = any(written.is_censored for written in observations.values())
     for name, observed in declaration.observed.items():
-        outcomes, written = _draw(declaration, observed, values, rng), observations[name]
-        if isinstance(written.values, Column) and data is not None:
-            column = outcomes if written.labels is None else pd.Categorical.from_codes(outcomes, written.labels)
-            data = data.assign(**{written.values.name: column})
+        if declaration.is_cox:
+            outcomes = draw_from_baseline(observed, values, baseline, rng)
+        elif declaration.strata is not None:
+            outcomes = draw_given_totals(declaration, values, rng)
         else:
-            observations[name] = replace(written, values=as_expression(outcomes[0] if observed.is_scalar else outcomes))
-    return declaration.retied(data, observations)
+            outcomes = draw_outcomes(observed, values, rng)
+        ends = None
+        if observations[name].is_censored or (censoring is not None and not any_censored):
+            ends = draw_censoring(observed, censoring, declaration.data, rng)
+        if observed.is_scalar:
+            outcomes, ends = outcomes[0], None if ends is None else ends[0]
+        observations[name] = _holding(observations[name], outcomes, ends, columns)
+    return declaration.retied(None if declaration.data is None else declaration.data.assign(**columns), observations)
 
 
-def _draw(declaration: Declaration, observed: Observed, values: dict[str, Array], rng: np.random.Generator) -> Array:
-    distribution = observed.distribution
-    if declaration.strata is not None:
-        return draw_given_totals(declaration, values, rng)
-    arguments = {name: evaluate(argument, values) for name, argument in distribution.arguments.items()}
-    for name, argument in arguments.items():
-        domain = distribution.domains[name]
-        faulty = ~(domain.admits(argument) & np.isfinite(argument))
-        if faulty.any():
-            raise ModelError(
-                f"These values make {name} of {observed.name!r} {argument[faulty][0]:g}, "
-                f"but it must be {domain.in_words()}."
-            )
-    try:
-        outcomes = distribution.draw(rng, observed.rows, **arguments)
-    except ValueError as error:
-        raise ModelError(f"These values are too extreme to simulate {observed.name!r}: {error}.") from None
-    support = distribution.support
-    if support.closed:
-        return outcomes
-    # A draw can round onto an end that the support leaves out.
-    return np.clip(outcomes, support.lower + np.finfo(float).tiny, np.nextafter(support.upper, 0))
+def _stored(written: Expression | None, new: Array, columns: dict[str, Any], labels: Any = None) -> Expression:
+    """What stands for the new values: the same column, which is to be overwritten, or else the numbers."""
+    if isinstance(written, Column):
+        columns[written.name] = new if labels is None else pd.Categorical.from_codes(new, labels, len(labels) > 2)
+        return written
+    return Constant(np.asarray(new, dtype=float))
+
+
+def _holding(written: Observation, outcomes: Array, ends: Array | None, columns: dict[str, Any]) -> Observation:
+    """The observation with these outcomes, censored on the right at `ends`."""
+    if written.distribution.width:
+        parts = written.values.children if written.values is not None else [None] * outcomes.shape[-1]
+        stored = (_stored(part, new, columns) for part, new in zip(parts, outcomes.T, strict=True))
+        return replace(written, values=Several(children=tuple(stored)))
+    if ends is None:
+        return replace(written, values=_stored(written.values, outcomes, columns, written.labels))
+    is_whole = written.distribution.support.whole
+    seen, times = outcomes <= ends, np.minimum(outcomes, np.floor(ends) if is_whole else ends)
+    if written.values is None and written.is_censored:
+        lower, upper = times + is_whole * ~seen, np.where(seen, times, np.inf)
+        return replace(
+            written, lower=_stored(written.lower, lower, columns), upper=_stored(written.upper, upper, columns)
+        )
+    return replace(
+        written, values=_stored(written.values, times, columns), event=_stored(written.event, 1 * seen, columns)
+    )
 
 
 def _one_row_each(declaration: Declaration) -> Declaration:
@@ -126,6 +140,7 @@ def _one_row_each(declaration: Declaration) -> Declaration:
         data = data.iloc[rows].reset_index(drop=True)
         if isinstance(written.weights, Column):
             data = data.assign(**{written.weights.name: 1})
-    values = written.values if isinstance(written.values, Column) else as_expression(observed.outcomes[rows])
-    expanded = Observation(written.distribution.mapped(Fold(repeat)), values, None, written.labels)
+    expanded = replace(written.mapped(Fold(repeat)), weights=None)
+    if observed.is_scalar:
+        expanded = _holding(replace(expanded, values=None), observed.outcomes[rows], None, {})
     return declaration.retied(data, {name: expanded})

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.distributions.poisson import Poisson
 from bayeskit.declaration.evaluation import evaluate
-from bayeskit.declaration.expressions import Apply, Expression, Take
+from bayeskit.declaration.expressions import Apply, Expression, Fold, Take, as_expression, with_children
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.observed import Observed
 from bayeskit.numerics.arrays import Array
@@ -22,20 +24,34 @@ class Stratified:
     observed: Observed
     predictor: Expression
     codes: Array
+    labels: pd.Index
 
     @property
     def totals(self) -> Array:
-        return np.bincount(self.codes, self.observed.frequencies * self.observed.outcomes)
+        """The sum of each stratum's outcomes or, in a Cox model, its number of events."""
+        observed = self.observed
+        counted = observed.events if isinstance(observed.distribution, Cox) else observed.outcomes
+        return np.bincount(self.codes, observed.frequencies * counted)
 
 
 def stratified(declaration: Declaration) -> Stratified:
+    """A Cox model without `strata()` has one stratum."""
     (observed,) = declaration.observed.values()
     total = observed.distribution.arguments[str(observed.distribution.location)]
+    if declaration.strata is None:
+        return Stratified(observed, total, np.zeros(observed.rows, dtype=int), pd.RangeIndex(1))
     while isinstance(total, Apply) and total.operation != "add":
         total = total.children[0]
     predictor, effects = total.children
     assert isinstance(effects, Take)
-    return Stratified(observed, predictor, effects.positions)
+    return Stratified(observed, predictor, effects.positions, declaration.strata.labels)
+
+
+def without_strata(expression: Expression) -> Expression:
+    def visit(current: Expression, children: list[Expression]) -> Expression:
+        return as_expression(0.0) if getattr(current, "eliminated", False) else with_children(current, children)
+
+    return Fold(visit)(expression)
 
 
 def draw_given_totals(declaration: Declaration, values: dict[str, Array], rng: np.random.Generator) -> Array:

@@ -13,7 +13,7 @@ from bayeskit.declaration.evaluation import parameters_in
 from bayeskit.declaration.expressions import Average, Expression, as_expression
 from bayeskit.declaration.functions import UNARY
 from bayeskit.declaration.model import Declaration
-from bayeskit.errors import ModelError, listing, suggestion
+from bayeskit.errors import ModelError, NotApplicableError, listing, suggestion
 
 LONGEST_TEXT = 2000
 ARITHMETIC: dict[type, Callable[..., Expression]] = {
@@ -83,13 +83,15 @@ def target(declaration: Declaration, wanted: Any) -> Target:
     return found[0]
 
 
-def average(declaration: Declaration, settings: dict[str, Any], observation: str | None) -> Expression:
+def average(declaration: Declaration, settings: dict[str, Any], observation: str | None, category: Any) -> Expression:
     declaration.refuse_strata("average a response")
+    if declaration.is_cox:
+        raise NotApplicableError("A Cox model leaves its baseline out, so it has no mean to average. Use 'weibull'.")
     for name, value in settings.items():
         if isinstance(value, Expression) or np.ndim(value):
             raise ModelError(f"average() sets {name!r} to one value for every row, so give a single number or level.")
     plain = tuple((name, value.item() if isinstance(value, np.generic) else value) for name, value in settings.items())
-    expression = Average(declaration.only_observation(observation, "average"), plain)
+    expression = Average(declaration.only_observation(observation, "average"), plain, category)
     declaration.resolver()(expression, rows=False)
     return expression
 
@@ -142,12 +144,16 @@ class _Text:
                 return self._build(vector)[self._literal(key)]
             case ast.Call(ast.Name(id="average"), [], keywords):
                 settings = {self.quoted.get(str(k.arg), str(k.arg)): self._literal(k.value) for k in keywords}
-                return average(self.declaration, settings, None)
+                category = settings.pop("category", None) if self._has_categories() else None
+                return average(self.declaration, settings, None, category)
             case ast.Call(ast.Name(id=name) | ast.Attribute(ast.Name(id="np" | "bk"), name), [argument], []):
                 if name not in UNARY:
                     raise ModelError(f"A target cannot call {name!r}. {suggestion(name, [*UNARY, 'average'])}")
                 return UNARY[name](self._build(argument))
         raise self._unknown(self.text)
+
+    def _has_categories(self) -> bool:
+        return any(each.responses() for each in self.declaration.observations.values())
 
     def _literal(self, syntax: ast.expr) -> Any:
         return self.quoted.get(syntax.id, syntax.id) if isinstance(syntax, ast.Name) else ast.literal_eval(syntax)

@@ -6,27 +6,28 @@ from scipy.special import ndtri, stdtrit
 from bayeskit.declaration.ranges import UNIT, Range
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood import nodes
+from bayeskit.likelihood.kinds.robust import Robust
 from bayeskit.likelihood.linear_model import LinearModel, linear_model
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
+from bayeskit.likelihood.shapes import Shape
 from bayeskit.results.comparison import Row
 
 
-def wald(problem: Problem, profile: Profile, level: float) -> Row:
+def wald(problem: Problem, shape: Shape, level: float) -> Row:
     """Limits are made on the target's unbounded scale, from the observed information, and mapped back."""
+    profile = shape.profile if isinstance(shape, Robust) else shape
+    if not (isinstance(profile, Profile) and profile.peak.error > 0):
+        reason = "the estimate is " + ("not unique" if np.isnan(shape.estimate) else "infinite or on a boundary")
+        if not isinstance(profile, Profile) or profile.whole.objective.has_kinks:
+            reason = "the likelihood is not smooth"
+        return Row(shape.name, "frequentist", "wald", shape.estimate, level=level, note=f"No Wald interval: {reason}.")
     quantity, peak = profile.quantity, profile.peak
-    if not peak.error > 0:
-        reason = "not unique" if np.isnan(peak.height) else "infinite or on a boundary"
-        return Row(
-            quantity.name,
-            "frequentist",
-            "wald",
-            profile.estimate,
-            level=level,
-            note=f"No Wald interval: the estimate is {reason}.",
-        )
-    model = _student_model(problem, profile)
-    multiple, note = ndtri((1 + level) / 2), ""
+    model = _student_model(problem, profile) if shape is profile else None
+    multiple, note = (
+        ndtri((1 + level) / 2) * (1.0 if shape is profile else shape.standard_error / profile.standard_error),
+        "",
+    )
     if model is not None:
         # The observed information holds the maximum-likelihood variance, and t needs the unbiased one.
         multiple = stdtrit(model.freedom, (1 + level) / 2) * np.sqrt(model.count / model.freedom)

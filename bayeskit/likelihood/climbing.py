@@ -6,6 +6,7 @@ likelihood is too flat to steer by, it is a sound place from which to start the 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -35,6 +36,19 @@ class Summit:
 
 def climb(objective: Objective, start: Array, level: Level | None = None, steps: int = 150) -> Summit | None:
     """Plain Newton steps. None if the start is outside the domain."""
+    if objective.has_kinks:
+        ascent = maximise(
+            partial(objective.local, barrier=PENALTIES[0]), start, objective.logarithmic, level, 1e-6, steps
+        )
+        return ascent and Summit(
+            float(objective.values(ascent.point[None])[0]),
+            ascent.point,
+            ascent.frame,
+            ascent.frame,
+            start,
+            False,
+            ascent.converged,
+        )
     # Against a wall these steps only creep, so they are given up early.
     ascent = maximise(objective.local, start, objective.logarithmic, level, steps=20 if objective.has_walls else steps)
     if ascent is None:

@@ -10,7 +10,7 @@ from bayeskit.likelihood.climbing import heading
 from bayeskit.likelihood.direct import direct_limits
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.maximum import Likelihood
-from bayeskit.likelihood.profiler import Profile, is_regular
+from bayeskit.likelihood.profiler import Profile, is_plain
 from bayeskit.likelihood.quantities import parameter_quantity
 from bayeskit.likelihood.runaway import is_on_wall
 from bayeskit.numerics.arrays import Array, spans
@@ -43,13 +43,13 @@ class Estimates:
     @cached_property
     def _free(self) -> Array:
         finite = self.likelihood.finite
-        return finite.objective.free(finite.summits[0].point)[self.positions]
+        return self.layout.elements(finite.objective.free(finite.summits[0].point))[self.positions]
 
     @cached_property
     def _is_smooth(self) -> Array:
         """The entries whose estimate can be read off the maximum, with a standard error."""
         finite = self.likelihood.finite
-        summit, smooth = finite.summits[0], finite.objective.determined()[self.positions]
+        summit, smooth = finite.summits[0], self.layout.known(finite.objective.determined())[self.positions]
         if summit.trail is None:
             return smooth
         # Each parameter is examined through its profile, but for levels that plainly stay where they are.
@@ -62,7 +62,7 @@ class Estimates:
         own, loadings = self._spread
         values = self._natural("constrain", self._free, self.positions)
         errors = np.sqrt(own + np.sum(loadings**2, axis=1)) * self._natural("slope", self._free, self.positions)
-        estimable = self.likelihood.objective.determined()[self.positions]
+        estimable = self.layout.known(self.likelihood.objective.determined())[self.positions]
         for index in np.flatnonzero(estimable & ~self._is_smooth):
             profile = self._profile(self.positions[index])
             try:
@@ -87,11 +87,11 @@ class Estimates:
     def _spread(self) -> tuple[Array, Array]:
         """The unconstrained entries' covariance, as a diagonal plus `loadings @ loadings.T`."""
         objective, solver = self.likelihood.finite.objective, self.likelihood.finite.summits[0].frame.solver
-        own = np.zeros(self.layout.size)
+        own = np.zeros(objective.coordinates.total)
         if objective.levels:
             own[objective.coordinates.present] = solver.own_variance
-        loadings = objective.free(np.vstack([-solver.regression @ solver.root, solver.root]).T).T
-        return own[self.positions], loadings[self.positions]
+        loadings = objective.free(np.vstack([-solver.regression @ solver.root, solver.root]).T)
+        return own[self.positions], self.layout.elements(loadings, total=0.0).T[self.positions]
 
     def covariance(self) -> Array:
         if len(self.positions) > LARGEST_COVARIANCE:
@@ -102,33 +102,41 @@ class Estimates:
         slopes = self._natural("slope", self._free, self.positions) + 0 * self.errors
         return (np.diag(own) + loadings @ loadings.T) * np.outer(slopes, slopes)
 
+    def _contrasts(self, positions: Array) -> tuple[Array, Array]:
+        """These entries as offsets plus linear functions of the finite objective's points."""
+        objective, elements = self.likelihood.finite.objective, [self.layout.element(j) for j in positions.tolist()]
+        coefficients = np.array([element.coefficients(objective.coordinates.total) for element in elements])
+        return np.array([element.offset for element in elements]), objective.contrasts(coefficients)
+
+    def _drops(self, k: float) -> Array:
+        """How far each entry's profile falls at its 1/k limits."""
+        return np.full(len(self.positions), np.log(k))
+
     def intervals(self, k: float, chosen: Array) -> list[tuple[float, Interval | None]]:
         """The estimate and the 1/k interval of the entries at these indices."""
         finite, positions = self.likelihood.finite, self.positions[chosen]
         objective = finite.objective
-        if len(chosen) * (objective.size + sum(len(term.y) for term in objective.terms)) > MOST_INTERVAL_WORK:
+        if len(chosen) * (objective.size + objective.rows) > MOST_INTERVAL_WORK:
             raise ModelError(
                 f"{len(chosen):,} intervals on these data is past the limit of {MOST_INTERVAL_WORK:,} intervals "
                 "times rows. Name the ones that you need: fit.intervals(names=[...])."
             )
-        limits = np.full((len(chosen), 2), np.nan)
+        limits, drops = np.full((len(chosen), 2), np.nan), self._drops(k)
         smooth = np.flatnonzero(self._is_smooth[chosen])
         with np.errstate(all="ignore"):
-            for batch in spans(len(smooth), min(32, 1_000_000 // self.layout.size)) if is_regular(finite) else ():
-                unit = np.zeros((len(smooth[batch]), self.layout.size))
-                unit[np.arange(len(unit)), positions[smooth[batch]]] = 1.0
-                limits[smooth[batch]] = direct_limits(
-                    objective, finite.summits[0], objective.contrasts(unit), np.log(k)
-                )
+            for batch in spans(len(smooth), min(32, 1_000_000 // self.layout.size)) if is_plain(finite) else ():
+                offsets, contrasts = self._contrasts(positions[smooth[batch]])
+                own_drops = drops[chosen[smooth[batch]]]
+                limits[smooth[batch]] = offsets + direct_limits(objective, finite.summits[0], contrasts, own_drops)
         limits = self._natural("constrain", limits, positions)
         found: list[tuple[float, Interval | None]] = []
         for index, (lower, upper) in zip(chosen, limits.tolist(), strict=True):
-            if not self.estimable[index]:
-                found.append((np.nan, None))
+            if not self.estimable[index] or np.isnan(drops[index]):
+                found.append((self.values[index], None))
             elif lower <= upper:
                 found.append((self.values[index], Interval(((End(lower, "crossed"), End(upper, "crossed")),))))
             else:
                 profile = self._profile(self.positions[index])
-                interval = profile.interval(k)
+                interval = profile.interval(drops[index])
                 found.append((profile.estimate, interval))
         return found

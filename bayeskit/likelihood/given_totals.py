@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln
 
+from bayeskit.declaration.components import own
 from bayeskit.declaration.distributions.poisson import Poisson
-from bayeskit.errors import NotApplicableError
+from bayeskit.declaration.parameters import MOST_CELLS
+from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.likelihood.coordinates import Coordinates
-from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood.nodes import Predictor, call
 from bayeskit.likelihood.objective import NEARLY_CERTAIN, Objective, escape_signs
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
@@ -84,7 +86,7 @@ def trials_of(term: Term) -> Array | None:
     return None if term.distribution is Poisson else np.broadcast_to(term.known.get("n", 1.0), len(term.y))
 
 
-def _given_totals(term: Term, block: range) -> tuple[GivenTotals, Array]:
+def given_totals(term: Term, block: range) -> tuple[GivenTotals, Array]:
     assert term.location is not None and term.location[1].level is not None
     codes = np.broadcast_to(term.location[1].level - block.start, len(term.y))
     return GivenTotals(codes, term.y, trials_of(term), term.weights), codes
@@ -97,12 +99,14 @@ class ConditionalObjective(Objective):
     """
 
     levels, unimodal, has_walls = 0, True, False
+    # What `constant` holds beyond the strata's own constants.
+    added = 0.0
 
     def __init__(self, term: Term, total: int, block: range) -> None:
-        given, codes = _given_totals(term, block)
+        given, codes = given_totals(term, block)
         if not given.informative[codes].all():
             term = term.take(given.informative[codes])
-            given, _ = _given_totals(term, block)
+            given, _ = given_totals(term, block)
         self.terms = [term] if len(term.y) else []
         self.coordinates = Coordinates([(term.predictors[0], term.weights) for term in self.terms], total, block)
         self.size = self.coordinates.size - self.coordinates.levels
@@ -143,9 +147,10 @@ class ConditionalObjective(Objective):
         return signs
 
     def on_rows(self, rows: list[Array]) -> "ConditionalObjective":
-        return ConditionalObjective(
-            self.terms[0].take(np.flatnonzero(rows[0])), self.coordinates.total, self.coordinates.block
-        )
+        kept = self.terms[0].take(np.flatnonzero(rows[0]))
+        face = ConditionalObjective(kept, self.coordinates.total, self.coordinates.block)
+        face.constant += self.added
+        return face
 
     def determined(self) -> Array:
         determined, block = super().determined(), self.coordinates.block
@@ -161,3 +166,29 @@ class ConditionalObjective(Objective):
 
     def free(self, points: Array) -> Array:
         return super().free(np.concatenate([np.zeros((*points.shape[:-1], self.coordinates.levels)), points], axis=-1))
+
+
+def as_choices(term: Term, size: int, constant: float) -> ConditionalObjective:
+    """A softmax term with linear log odds as Poisson counts, one a category, given each row's total.
+
+    In this form a category can be separated from a row without the rest of that row.
+    """
+    rows, logits = len(term.y), own("logit_p", term.arguments)
+    if rows * len(logits) * size > MOST_CELLS:
+        raise ModelError(
+            f"Some estimates are infinite, and finding which needs {rows * len(logits) * size:,} cells. The limit "
+            f"is {MOST_CELLS:,}. Merge the rare levels or categories."
+        )
+    matrix, offsets = np.zeros((len(logits), rows, size)), np.zeros((len(logits), rows))
+    for category, logit in enumerate(logits):
+        offsets[category] = logit.offset if isinstance(logit, Predictor) else logit
+        if isinstance(logit, Predictor):
+            matrix[category][:, logit.columns] = logit.matrix
+    counts = np.concatenate([column * term.weights for column in own("n", term.arguments)])
+    predictor = Predictor(
+        offsets.ravel(), np.arange(size), matrix.reshape(-1, size), size + np.tile(np.arange(rows), len(logits))
+    )
+    stacked = Term(term.name, Poisson, counts, {"mu": call("exp", predictor)}, np.ones(len(counts)))
+    objective = ConditionalObjective(stacked, size + rows, range(size, size + rows))
+    objective.added, objective.constant = constant - objective.constant, constant
+    return objective

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 import sympy
-from sympy.printing.str import StrPrinter
 
 from bayeskit.declaration.operations import OPERATIONS
-from bayeskit.declaration.symbolic import NUMERIC
+from bayeskit.declaration.symbolic import generated
 from bayeskit.errors import ModelError
 from bayeskit.likelihood.nodes import Call, Node, leaves
 from bayeskit.numerics.arrays import Array
 
-MOST_PREDICTORS = 26
+MOST_PREDICTORS = 45
 MOST_OPERATIONS = 120
 
 type Form = tuple[Any, ...]
@@ -25,15 +24,17 @@ class Kernel:
     """Functions of the predictors and then the data. They hold generated symbols only, never users' names."""
 
     def __init__(self, form: Form, predictors: int, data: int) -> None:
-        self._symbols = {"predictor": sympy.symbols(f"a:{predictors}"), "data": sympy.symbols(f"d:{data}")}
-        self._constant, self._varying = self._expression(form).as_independent(*self._symbols["predictor"], as_Add=True)
+        self.symbols = {"predictor": sympy.symbols(f"a:{predictors}"), "data": sympy.symbols(f"d:{data}")}
+        self._constant, self.varying = sympy.sympify(self._expression(form)).as_independent(
+            *self.symbols["predictor"], as_Add=True
+        )
         self.pairs = list(combinations_with_replacement(range(predictors), 2))
         self._functions: dict[int | None, Callable[..., list[Array]]] = {}
 
     def _expression(self, form: Form) -> Any:
         head, *rest = form
-        if head in self._symbols:
-            return self._symbols[head][rest[0]]
+        if head in self.symbols:
+            return self.symbols[head][rest[0]]
         if head == "number":
             return sympy.Rational(rest[0]) if (2 * rest[0]).is_integer() else sympy.Float(rest[0], 17)
         function = OPERATIONS[head].symbolic if isinstance(head, str) else head.log_density
@@ -42,16 +43,14 @@ class Kernel:
     def function(self, order: int | None) -> Callable[..., list[Array]]:
         """Gives the value, then derivatives up to `order`. With None, gives the terms that hold only data."""
         if order not in self._functions:
-            symbols = self._symbols["predictor"]
-            outputs = [self._constant if order is None else self._varying]
+            symbols = self.symbols["predictor"]
+            outputs = [self._constant if order is None else self.varying]
             if order:
-                outputs += [self._varying.diff(symbol) for symbol in symbols]
+                outputs += [self.varying.diff(symbol) for symbol in symbols]
             if order == 2:
                 outputs += [outputs[1 + first].diff(symbols[second]) for first, second in self.pairs]
-            arguments = [*(() if order is None else symbols), *self._symbols["data"]]
-            self._functions[order] = sympy.lambdify(
-                arguments, outputs, modules=[NUMERIC], printer=StrPrinter, cse=True, docstring_limit=0
-            )
+            arguments = [*(() if order is None else symbols), *self.symbols["data"]]
+            self._functions[order] = generated(arguments, outputs)
         return self._functions[order]
 
 

@@ -28,7 +28,9 @@ class LinearModel:
 def linear_model(problem: Problem) -> LinearModel:
     """Raises `NotApplicableError`, with the reason, for any other kind of model."""
     terms = problem.terms
-    if not all(term.distribution is Normal and not isinstance(term.arguments["mu"], nodes.Call) for term in terms):
+    if problem.integers or not all(
+        term.distribution is Normal and not isinstance(term.arguments["mu"], nodes.Call) for term in terms
+    ):
         raise NotApplicableError(
             "The residual likelihood needs normal outcomes whose mean is linear in real parameters."
         )

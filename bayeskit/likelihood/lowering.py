@@ -5,6 +5,7 @@ exponential. A model therefore has the same form however it was written: `Binomi
 `bk.probability` is a logistic regression, and `rate * exposure` is a log-linear mean with an offset.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 
@@ -63,10 +64,13 @@ class Affine:
 
 
 class Lowering:
-    """Lowers expressions over a layout's unconstrained vector or, if `natural`, over the parameters as declared."""
+    """Lowers expressions over a layout's unconstrained vector or, if `natural`, over the parameters as declared.
 
-    def __init__(self, layout: Layout, natural: bool = False) -> None:
-        self.layout, self.natural = layout, natural
+    The `fixed` parameters become data.
+    """
+
+    def __init__(self, layout: Layout, natural: bool = False, fixed: Mapping[str, float] | None = None) -> None:
+        self.layout, self.natural, self.fixed = layout, natural, fixed or {}
         self._fold = Fold(self._visit)
 
     def __call__(self, expression: Expression) -> Node:
@@ -78,13 +82,13 @@ class Lowering:
             case Constant():
                 return np.atleast_1d(current.value)
             case Parameter():
-                positions = self.layout.positions[current.name]
-                free = Affine(ZERO, ((np.arange(positions.start, positions.stop), ONE),))
-                return free if self.natural else _constrained(free, current.range)
+                return self._parameter(current.name)
             case Apply():
                 return simplified(current.operation, *arguments)
             case Take():
                 return take_rows(np.atleast_1d(current.positions))(arguments[0])
+            case Stack() if not all(isinstance(scalar, Affine) for scalar in arguments):
+                return tuple(arguments)
             case Stack():
                 return Affine(ZERO, ((np.concatenate([scalar.picks[0][0] for scalar in arguments]), ONE),))
             case Dot():
@@ -94,9 +98,20 @@ class Lowering:
                 return _product(reduction_weights(current, length)[None], arguments[0], total=length > 1)
         raise TypeError(f"{type(current).__name__} has not been resolved")
 
+    def _parameter(self, name: str) -> Node:
+        if name in self.fixed:
+            return np.array([self.fixed[name]], dtype=float)
+        parameter, block = self.layout.parameters[name], self.layout.positions[name]
+        positions = np.arange(block.start, block.stop)
+        if parameter.structure == "simplex":
+            shares = np.vstack([np.eye(len(block) - 1), -np.ones(len(block) - 1)])
+            return Affine(1.0 * (positions == positions[-1]), (), ((positions[:-1], shares),))
+        free = Affine(ZERO, ((positions, ONE),))
+        return free if self.natural else _constrained(free, parameter.range)
+
 
 def _constrained(free: Affine, within: Range) -> Node:
-    if within.is_real:
+    if within.is_real or within.whole:
         return free
     if within.is_bounded:
         share = call("expit", free)
@@ -116,16 +131,19 @@ def _product(matrix: Array, vector: Node, total: bool = False) -> Node:
         return vector.left_multiplied(matrix)
     if total:
         return Total(vector, matrix[0])
-    if matrix.shape[1] > 24:
+    if matrix.shape[1] > 24 and not isinstance(vector, tuple):
         raise ModelError("A matrix times a ranged or nonlinear vector may have 24 columns. Use bk.real for the vector.")
-    terms = (simplified("multiply", column, take_rows(np.array([j]))(vector)) for j, column in enumerate(matrix.T))
+    elements = (
+        vector if isinstance(vector, tuple) else [take_rows(np.array([j]))(vector) for j in range(matrix.shape[1])]
+    )
+    terms = (simplified("multiply", column, element) for column, element in zip(matrix.T, elements, strict=True))
     return reduce(lambda left, right: simplified("add", left, right), terms)
 
 
 def simplified(operation: str, *arguments: Node) -> Node:
     if all(isinstance(argument, np.ndarray) for argument in arguments):
         return OPERATIONS[operation].numeric(*arguments)
-    for rule in (_linear, _log_linear, _logistic):
+    for rule in (_chosen, _linear, _log_linear, _logistic):
         result = rule(operation, *arguments)
         if result is not None:
             return result
@@ -144,6 +162,19 @@ def _inside(function: str, node: Node) -> Node | None:
 
 def _logarithm(node: Node) -> Affine | None:
     return _affine(np.log(node) if isinstance(node, np.ndarray) else _inside("exp", node))
+
+
+def _chosen(operation: str, *arguments: Node) -> Node | None:
+    """A choice by the data between two predictors, or two links of them, is one predictor."""
+    if operation != "where" or not isinstance(arguments[0], np.ndarray):
+        return None
+    test, *options = 1.0 * (arguments[0] != 0), *arguments[1:]
+    for link in (None, "exp", "expit"):
+        first, second = (_affine(option if link is None else _inside(link, option)) for option in options)
+        if first is not None and second is not None:
+            blend = first.times(test) + second.times(1 - test)
+            return blend if link is None else call(link, blend)
+    return Call(operation, (test, *options))
 
 
 def _linear(operation: str, *arguments: Node) -> Affine | None:

@@ -1,11 +1,11 @@
 """A likelihood with its maximum: the modes that were found, or the separation that puts it at infinity."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from bayeskit.errors import ConvergenceError, UnboundedLikelihoodError
+from bayeskit.errors import ConvergenceError, ImpossibleDataError, UnboundedLikelihoodError
 from bayeskit.likelihood.climbing import Summit, approach, climb
 from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.separation import Separation, find_separation
@@ -35,11 +35,14 @@ class Likelihood:
     """An objective that is maximised when first needed. `method` says what it is, in words.
 
     `keeps` lists the positions of the parameters that it holds, if it has eliminated others. It is empty
-    for a likelihood that is written in a target rather than in the model's parameters.
+    for a likelihood that is written in a target rather than in the model's parameters. `is_density` says that it is
+    the density of something observed.
     """
 
-    def __init__(self, objective: Objective, method: str, keeps: list[int] | None = None) -> None:
-        self.objective, self.method, self.keeps = objective, method, keeps
+    def __init__(
+        self, objective: Objective, method: str, keeps: list[int] | None = None, is_density: bool = True
+    ) -> None:
+        self.objective, self.method, self.keeps, self.is_density = objective, method, keeps, is_density
 
     @cached_property
     def maximum(self) -> Maximum:
@@ -91,7 +94,7 @@ class Likelihood:
 
     def _climbs(self, starts: Array) -> list[tuple[Array, Summit]]:
         climbs: list[tuple[Array, Summit]] = []
-        rows = sum(len(term.y) for term in self.objective.terms)
+        rows = self.objective.rows
         for start in starts:
             summit = climb(self.objective, start)
             if summit is None:
@@ -102,7 +105,7 @@ class Likelihood:
             if (self.objective.unimodal and summit.converged) or (confirmed >= CONFIRMATIONS and rows > MANY_ROWS):
                 break
         if not climbs:
-            raise ConvergenceError(
+            raise ImpossibleDataError(
                 "No parameter values were found at which the data are possible. Check that each mean and scale "
                 "stays in its distribution's range for every row, or give values that work with start=."
             )
@@ -132,7 +135,8 @@ class Likelihood:
         return sorted(kept, key=lambda item: -item[1].value - 1e-7 * (item[1].settled + item[1].converged))
 
     def _check_bounded(self, summit: Summit) -> None:
-        if self.objective.sharpness(summit.point) > (EXACT_FIT if summit.settled else EXACT_FIT / 2.5):
+        sharpness = partial(self.objective.sharpness, summit.point)
+        if sharpness() > EXACT_FIT or (not summit.settled and sharpness(is_relative=True) > EXACT_FIT / 2.5):
             raise UnboundedLikelihoodError(
                 "The likelihood rises without bound, because the model can fit some outcomes exactly while their "
                 "spread shrinks to zero. Use more rows or fewer parameters, or state the spread as a number."

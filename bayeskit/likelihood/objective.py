@@ -6,11 +6,16 @@ from functools import cached_property, partial, reduce
 
 import numpy as np
 
+from bayeskit.declaration.components import own
 from bayeskit.declaration.distributions.bernoulli import Bernoulli
+from bayeskit.declaration.distributions.categorical import Softmax
+from bayeskit.declaration.distributions.law import Constraint
 from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.layout import Layout
+from bayeskit.likelihood.modes import has_one_mode
 from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.starts import starting_points
@@ -22,8 +27,9 @@ from bayeskit.numerics.newton import Local, Smooth
 
 # A row whose outcome is predicted to within this may be on its way to certainty.
 NEARLY_CERTAIN = 1e-6
-# The ends of its range, as signs, that each inverse link reaches only at infinity.
-ENDS_AT_INFINITY = {"expit": (-1, 1), "invprobit": (-1, 1), "invcloglog": (-1, 1), "exp": (-1, 0)}
+# With fewer rows than this for each parameter, heavy tails and mixtures often have modes that only a profile meets.
+ROWS_FOR_ONE_MODE = 15
+LINK_RANGES = {"identity": REAL, "exp": NONNEGATIVE, "expit": UNIT, "invprobit": UNIT, "invcloglog": UNIT}
 
 
 class Objective(ABC):
@@ -31,6 +37,8 @@ class Objective(ABC):
 
     - `unimodal`: known to have no second mode, with or without a linear constraint.
     - `has_walls`: some points lie outside the domain, and `local` can add a barrier that keeps clear of them.
+    - `has_kinks`: the barrier also smooths a kink, and without one there is no Hessian.
+    - `hides_modes`: under a constraint there may well be a mode that the free maximum gives no sign of.
     - `logarithmic`: the coordinates that act through an exponential.
     """
 
@@ -41,7 +49,13 @@ class Objective(ABC):
     constant: float
     unimodal: bool
     has_walls: bool
+    has_kinks: bool = False
+    hides_modes: bool = False
     logarithmic: Array
+
+    @property
+    def rows(self) -> int:
+        return sum(len(term.y) for term in self.terms)
 
     @abstractmethod
     def local(self, point: Array, barrier: float = 0.0) -> Local: ...
@@ -57,19 +71,22 @@ class Objective(ABC):
     def starts(self) -> Array:
         """Points inside the domain to climb from, the most promising first."""
 
-    @abstractmethod
     def escaping(self, point: Array | None) -> list[Array]:
         """For each term's rows, the direction in which the linear predictor would make the outcome certain.
 
         It is zero where there is none, and where the outcome is not nearly certain at `point`.
         """
+        return []
 
-    @abstractmethod
     def on_rows(self, rows: list[Array]) -> "Objective":
-        """The same objective on some of each term's rows."""
+        """The same objective on some of each term's rows. It is needed only if some are `escaping`."""
+        raise NotImplementedError
 
-    def sharpness(self, point: Array) -> float:
-        """The log of the largest ratio of a continuous outcome to the spread that is fitted to it."""
+    def sharpness(self, point: Array, is_relative: bool = False) -> float:
+        """The log of the largest ratio of a continuous outcome to the spread that is fitted to it.
+
+        If `is_relative`, an outcome counts as no larger than the range of all of them.
+        """
         return -np.inf
 
     def restraint(self, centre: Array, unit: Array) -> Smooth:
@@ -95,13 +112,37 @@ class Objective(ABC):
     def free(self, points: Array) -> Array:
         return self.coordinates.free(points)
 
+    def standard(self, free: Array) -> Array:
+        unused = [(0, 0)] * (free.ndim - 1) + [(0, self.coordinates.total - free.shape[-1])]
+        return self.coordinates.standard(np.pad(free, unused))[..., self.coordinates.size - self.size :]
+
+
+class Adjusted(Objective):
+    """Another objective with something added, in the same coordinates."""
+
+    def __init__(self, base: Objective) -> None:
+        self.base, self.terms = base, []
+        for name in ("coordinates", "size", "levels", "constant", "unimodal", "has_walls", "has_kinks", "logarithmic"):
+            setattr(self, name, getattr(base, name))
+        for name in ("restraint", "determined", "contrasts", "bind", "free"):
+            setattr(self, name, getattr(base, name))
+
+    @property
+    def rows(self) -> int:
+        return self.base.rows
+
+    def starts(self) -> Array:
+        return self.base.starts()
+
 
 def escape_signs(term: Term) -> Array:
     location = term.location
     rising = term.distribution.rising(term.y, term.known)
-    if rising is None or location is None or location[0] not in ENDS_AT_INFINITY:
+    if rising is None or location is None or location[0] not in LINK_RANGES:
         return np.zeros(len(term.y))
-    return np.clip(rising, *ENDS_AT_INFINITY[location[0]])
+    # A link reaches an end of the location's domain at infinity if its own range ends there too.
+    reach, domain = LINK_RANGES[location[0]], term.distribution.domains[str(term.distribution.location)]
+    return np.clip(rising, -1.0 * (reach.lower == domain.lower), 1.0 * (reach.upper == domain.upper))
 
 
 class RowObjective(Objective):
@@ -113,16 +154,26 @@ class RowObjective(Objective):
         self.coordinates = Coordinates(weighted, layout.size, block)
         self.size, self.levels = self.coordinates.size, self.coordinates.levels
         self.bound = [term.with_predictors(self.coordinates.bind) for term in terms]
-        self._sums = [RowSum(term.log_density(), term.weights, self.levels) for term in map(rotated, self.bound)]
+        self._summed = [
+            rotated(term) for term in self.bound if not (term.distribution is Constraint and term.predictors)
+        ]
+        self._sums = [RowSum(term.log_density(), term.weights, self.levels) for term in self._summed]
+        self._rounded_sums: dict[float, list[RowSum]] = {}
         # A row that stands for many presses harder on its wall. A barrier to match keeps the Hessian in bounds.
         walls = [(term.walls(), np.minimum(term.weights * term.known.get("n", 1.0), 1e3)) for term in self.bound]
         self._walls = [RowSum(wall, weights, self.levels) for wall, weights in walls if wall is not None]
-        self.has_walls = bool(self._walls)
+        self.has_kinks = any(term.distribution.rounded for term in terms)
+        self.has_walls = bool(self._walls) or self.has_kinks
         self.constant = sum(part.constant for part in self._sums)
-        self.unimodal = _is_generalised_linear(terms)
+        self.unimodal = has_one_mode(terms)
+        is_mixed = any(term.distribution.has_heavy_tails or term.distribution.other_guesses for term in terms)
+        self.hides_modes = is_mixed and not self.unimodal and self.rows < ROWS_FOR_ONE_MODE * self.size
         self.logarithmic = np.zeros(self.size, dtype=bool)
         arguments = (node for term in self.bound for node in term.arguments.values())
-        self._linked = list(dict.fromkeys(predictor for node in arguments for predictor in _linked(node)))
+        logits = [
+            predictor for term in self.bound if issubclass(term.distribution, Softmax) for predictor in term.predictors
+        ]
+        self._linked = list(dict.fromkeys([*(predictor for node in arguments for predictor in _linked(node)), *logits]))
         for predictor in self._linked:
             self.logarithmic[predictor.columns] = True
             self.logarithmic[: self.levels] |= predictor.level is not None
@@ -130,8 +181,9 @@ class RowObjective(Objective):
     def local(self, point: Array, barrier: float = 0.0) -> Local:
         if not self._sums:
             return Local(0.0, np.zeros(0), Arrow.zeros(0, 0))
-        local = self._sums[0].local(point)
-        for part in self._sums[1:]:
+        first, *others = self._rounded(barrier) if barrier and self.has_kinks else self._sums
+        local = first.local(point)
+        for part in others:
             local = local.plus(part.local(point))
         for wall in self._walls:
             if barrier:
@@ -139,6 +191,12 @@ class RowObjective(Objective):
             else:
                 local.value += float(0 * wall.values(point))  # NaN beyond the wall
         return local
+
+    def _rounded(self, width: float) -> list[RowSum]:
+        if width not in self._rounded_sums:
+            terms = (term.rounded(width) for term in self._summed)
+            self._rounded_sums[width] = [RowSum(term.log_density(), term.weights, self.levels) for term in terms]
+        return self._rounded_sums[width]
 
     def slopes(self, points: Array) -> tuple[Array, Array]:
         values, gradients = self._inside(points), np.zeros(points.shape)
@@ -168,7 +226,7 @@ class RowObjective(Objective):
         if point is None:
             return signs
         return [
-            sign * (self._row_densities(term, point) > -NEARLY_CERTAIN) if sign.any() else sign
+            sign * (np.abs(self._row_densities(term, point)) < NEARLY_CERTAIN) if sign.any() else sign
             for term, sign in zip(self.bound, signs, strict=True)
         ]
 
@@ -204,13 +262,14 @@ class RowObjective(Objective):
                 return True
         return False
 
-    def sharpness(self, point: Array) -> float:
+    def sharpness(self, point: Array, is_relative: bool = False) -> float:
         sharpest = -np.inf
         for term in self.bound:
-            spread_is_known = term.known and term.known.keys() | {term.distribution.location} == term.arguments.keys()
-            if not term.distribution.support.whole and not spread_is_known:
-                sizes = np.where(term.y != 0, np.abs(term.y), np.abs(term.y).max() or 1.0)
-                sharpest = max(sharpest, float(np.max(self._row_densities(term, point) + np.log(sizes))))
+            unknown = term.arguments.keys() - term.known.keys()
+            if term.distribution.is_density and not unknown <= {term.distribution.location}:
+                columns = own("y", term.arguments) or [term.y]
+                sizes = sum(np.log(_sizes(y, is_relative)) for y in columns)
+                sharpest = max(sharpest, float(np.max(self._row_densities(term, point) + sizes)))
         return sharpest
 
 
@@ -225,27 +284,11 @@ def _logarithmic_pull(centre: Array, unit: Array, strength: Array | float, level
 def _linked(node: Node) -> list[Predictor]:
     if not isinstance(node, Call):
         return []
-    if node.function in ENDS_AT_INFINITY and isinstance(node.arguments[0], Predictor):
+    if node.function in LINK_RANGES and isinstance(node.arguments[0], Predictor):
         return [node.arguments[0]]
     return [predictor for argument in node.arguments for predictor in _linked(argument)]
 
 
-def _is_generalised_linear(terms: list[Term]) -> bool:
-    """Whether each location is linear under a concave link, with at most one dispersion parameter in all."""
-    dispersions: set[tuple[int, ...]] = set()
-    for term in terms:
-        for name, node in term.arguments.items():
-            if isinstance(node, np.ndarray):
-                continue
-            form = nodes.linear_form(node)
-            if form is None:
-                return False
-            link, predictor = form
-            if name == term.distribution.location:
-                if link not in term.distribution.concave_links:
-                    return False
-            elif len(predictor.matrix) > 1 or predictor.level is not None or not term.distribution.concave_links:
-                return False
-            else:
-                dispersions.add(tuple(predictor.columns))
-    return len(dispersions) <= 1
+def _sizes(y: Array, is_relative: bool) -> Array:
+    sizes = np.where(y != 0, np.abs(y), np.abs(y).max() or 1.0)
+    return np.minimum(sizes, np.ptp(y) or np.inf) if is_relative else sizes

@@ -27,6 +27,11 @@ class Prediction:
             determined &= likelihood.objective.determines(predictor)
         return determined
 
+    def is_known(self, row: int) -> bool:
+        """Whether a row's mean is free of the parameters, as a reference row's hazard ratio is."""
+        parts = nodes.predictors(nodes.take_rows(np.array([row]))(self.mean))
+        return not any(part.coefficients(self.problem.layout.size).any() for part in parts)
+
     def profile(self, row: int) -> Profile:
         single = nodes.take_rows(np.array([row]))(self.mean)
         return Profile(self.likelihood, quantity(f"the mean of row {row}", single, self.problem.layout))

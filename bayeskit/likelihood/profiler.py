@@ -6,16 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
+from bayeskit.declaration.distributions.law import Constraint
 from bayeskit.errors import ConvergenceError, ModelError, NotEstimableError
 from bayeskit.likelihood.climbing import Summit, heading
-from bayeskit.likelihood.direct import direct_limits
+from bayeskit.likelihood.direct import direct_drops, direct_limits
 from bayeskit.likelihood.folds import beyond_folds
 from bayeskit.likelihood.maximum import Likelihood, Maximum
 from bayeskit.likelihood.quantities import Height, Quantity
 from bayeskit.likelihood.ratios import RatioTracer
 from bayeskit.likelihood.runaway import is_on_wall, limit_under_separation
+from bayeskit.likelihood.shapes import Shape
 from bayeskit.likelihood.tracing import HigherPointError, Knot, Limit, Tracer
 from bayeskit.numerics.arrays import Array, rounded
+from bayeskit.numerics.newton import Frame
 from bayeskit.results.interval import End, Interval
 
 RESTARTS = 5
@@ -34,18 +37,51 @@ class Peak:
     is_level: bool = False
 
 
-class Profile:
+class Profile(Shape):
     """Nothing here depends on the order of calls: every search starts afresh from the maximum."""
 
-    def __init__(self, likelihood: Likelihood, quantity: Quantity) -> None:
-        self.whole, self.quantity = likelihood, quantity
+    def __init__(
+        self, likelihood: Likelihood, quantity: Quantity, remark: Callable[[Likelihood], str] = lambda _: ""
+    ) -> None:
+        self.whole, self.quantity, self._remark = likelihood, quantity, remark
+        self.name, self.lower, self.upper = quantity.name, quantity.scale.lower, quantity.scale.upper
         self._ridges: _Ridges | None = None
+
+    @property
+    def _nothing_maximised(self) -> bool:
+        return self.whole.objective.size == 1 and self.quantity.contrast is not None
+
+    @property
+    def is_true(self) -> bool:
+        return self.whole.is_density and self._nothing_maximised
+
+    @property
+    def method(self) -> str:
+        return self.whole.method + ", maximised over the other parameters" * (not self._nothing_maximised)
+
+    @property
+    def note(self) -> str:
+        return self._remark(self.whole)
+
+    @property
+    def maximised(self) -> Likelihood:
+        """The likelihood whose points are searched: without any separated rows that have no bearing on the target."""
+        finite = self.whole.finite
+        return finite if self.quantity.is_determined_by(finite.objective) else self.whole
+
+    def frame_at(self, height: float) -> Frame | None:
+        """The quadratic model at the constrained maximum, if that is finite and smooth."""
+        return self._run(lambda ridges: ridges.frame_at(height))
+
+    @property
+    def anchor(self) -> tuple[float, float]:
+        """A finite height at or near the estimate's, and a typical step from it."""
+        return self._run(lambda ridges: (ridges.tracer.height_at_home, ridges.tracer.spread))
 
     def _run[T](self, task: Callable[["_Ridges"], T]) -> T:
         with np.errstate(all="ignore"):
             for _ in range(4):
-                finite = self.whole.finite
-                likelihood = finite if self.quantity.is_determined_by(finite.objective) else self.whole
+                likelihood = self.maximised
                 if self._ridges is None or self._ridges.maximum is not likelihood.maximum:
                     self._ridges = _Ridges(likelihood, self.quantity)
                 try:
@@ -68,17 +104,21 @@ class Profile:
         return float(peak.error * self.quantity.scale.slope(np.array(peak.height))) if peak.error > 0 else np.nan
 
     def log(self, values: Array) -> Array:
-        """The log-likelihood relative to its maximum: minus infinity outside the target's range."""
         return self._run(lambda ridges: ridges.log(values))
 
-    def interval(self, k: float) -> Interval:
-        return self._run(lambda ridges: ridges.interval(float(np.log(k))))
+    def interval(self, drop: float) -> Interval:
+        return self._run(lambda ridges: ridges.interval(drop))
 
 
 def is_regular(likelihood: Likelihood) -> bool:
     """Whether the likelihood has one mode, finite and away from every wall."""
     maximum = likelihood.maximum
     return maximum.separation is None and len(maximum.summits) == 1 and maximum.summits[0].settled
+
+
+def is_plain(likelihood: Likelihood) -> bool:
+    """Whether a profile may be solved for directly, with no look for other ridges."""
+    return is_regular(likelihood) and not likelihood.objective.hides_modes
 
 
 class _Ridges:
@@ -111,11 +151,17 @@ class _Ridges:
                     f"The data cannot identify {self.quantity.name!r}: other parameters can make up for any change "
                     "in it. Fix one of them, or ask about the combination that enters the model."
                 )
-            return Peak(np.nan)
+            # The middle of a level top between kinks or edges is the usual estimate, as with a median or a midrange.
+            return Peak(height if self._has_bounded_top else np.nan)
         # A standard error stands only if what runs off, or presses on a wall, has no bearing on the target.
         is_still = abs(height - self.height.value(summit.trail[0])) < 1e-3 * spread
         is_smooth = is_still and error > 1e-4 * spread and not is_on_wall(self.likelihood)
         return Peak(height, error if is_smooth else np.nan)
+
+    @property
+    def _has_bounded_top(self) -> bool:
+        edges = any(term.distribution is Constraint and term.rows is not None for term in self.objective.terms)
+        return (self.objective.has_kinks or edges) and self.maximum.separation is None
 
     def _final_height(self, trail: Array, last: float) -> float:
         if self.maximum.separation is not None:
@@ -175,7 +221,7 @@ class _Ridges:
         return Tracer(*common)
 
     def _is_nearly_quadratic(self) -> bool:
-        if not is_regular(self.likelihood) or self.objective.size > 64:
+        if not is_plain(self.likelihood) or self.objective.size > 64:
             return False
         limits = direct_limits(self.objective, self.maximum.summits[0], np.eye(self.objective.size), np.log(32))
         return bool(np.isfinite(limits).all())
@@ -214,6 +260,12 @@ class _Ridges:
         folds = (self.tracer.knot(point) for point in beyond_folds(self.tracer, self._off_the_end(first), radius))
         return ridges + [(knot, None) for knot in folds if knot]
 
+    def frame_at(self, height: float) -> Frame | None:
+        knot = self.tracer.best(self.tracer.reach(self._origin(self.likelihood.summits[0]), height))
+        if knot.height != height or not knot.summit.settled:
+            return None
+        return Frame(knot.summit.point, self.objective.local(knot.summit.point), self.tracer.level(height))
+
     def log(self, values: Array) -> Array:
         heights = self.quantity.scale.unconstrain(values)
         drops, peak = np.full(len(values), -np.inf), self.peak
@@ -226,6 +278,12 @@ class _Ridges:
         ):
             # A concave profile falls without limit on any side that does not hold its peak.
             wanted &= np.isfinite(heights)
+        if self.objective.unimodal and self.height.is_linear and is_plain(self.likelihood):
+            summit = self.maximum.summits[0]
+            gradient = self.height.local(summit.point).gradient
+            direct = direct_drops(self.objective, summit, gradient[None], heights[wanted, None] - peak.height)
+            drops[wanted] = np.nan_to_num(direct, nan=-np.inf)
+            wanted &= np.isinf(drops)
         if wanted.any():
             for index, (origin, known_peak) in enumerate(self._ridges(radius=3.5, floor=-np.inf)):
                 # A lesser mode's ridge matters only where nothing higher than that mode has been found.
@@ -242,7 +300,7 @@ class _Ridges:
         if self.peak.is_level:
             return self._as_interval([everything])
         direct = np.full(2, np.nan)
-        if self.height.is_linear and is_regular(self.likelihood):
+        if self.height.is_linear and is_plain(self.likelihood):
             summit = self.maximum.summits[0]
             local = self.height.local(np.zeros(self.objective.size))
             direct = local.value + direct_limits(self.objective, summit, local.gradient[None], drop)[0]
@@ -293,4 +351,4 @@ class _Ridges:
             return End(value, "crossed")
         if np.isfinite(limit.height):
             value = self.tracer.tidy(value, float(scale.slope(height)))
-        return End(value, "boundary" if np.isfinite(value) else "unbounded")
+        return End.of_range(value)

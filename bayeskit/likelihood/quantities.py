@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT, Range
+from bayeskit.declaration.ranges import Range
 from bayeskit.errors import ModelError
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.kernels import Kernel, kernel_of
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.nodes import Node, Predictor, Total, call
-from bayeskit.likelihood.objective import Objective
+from bayeskit.likelihood.objective import LINK_RANGES, Objective
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.scales import Tabulated, monotone_in_a_ratio, monotone_in_one_contrast
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow
 from bayeskit.numerics.newton import Local
 
-LINK_RANGES = {"identity": REAL, "exp": NONNEGATIVE, "expit": UNIT}
+PLAIN_LINKS = ("identity", "exp", "expit")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +39,18 @@ class Quantity:
     def contrast(self) -> Predictor | None:
         return self.height if isinstance(self.height, Predictor) else None
 
+    def position(self, size: int) -> int | None:
+        """The one entry of the layout that the target is a function of, if there is only one."""
+        involved = np.flatnonzero(self.contrast.coefficients(size)) if self.contrast is not None else []
+        return int(involved[0]) if len(involved) == 1 else None
+
     def is_determined_by(self, objective: Objective) -> bool:
         return all(objective.determines(predictor).all() for predictor in nodes.predictors(self.height))
 
 
 def parameter_quantity(layout: Layout, position: int) -> Quantity:
     within = layout.parameter_at(position).range
-    return Quantity(layout.name_at(position), Predictor.scalar(position), within, not within.is_real)
+    return Quantity(layout.name_at(position), layout.element(position), within, not within.is_real)
 
 
 def quantity(name: str, node: Node, layout: Layout) -> Quantity:
@@ -53,7 +58,7 @@ def quantity(name: str, node: Node, layout: Layout) -> Quantity:
     if _is_constant(node, layout.size):
         raise ModelError(f"The target {name!r} does not depend on the parameters.")
     with np.errstate(all="ignore"):
-        is_plain = form is not None and form[0] in LINK_RANGES
+        is_plain = form is not None and form[0] in PLAIN_LINKS
         linear = (form[1], LINK_RANGES[form[0]]) if form and is_plain else monotone_in_one_contrast(node, layout.size)
     if linear is not None:
         involved = np.flatnonzero(linear[0].coefficients(layout.size))

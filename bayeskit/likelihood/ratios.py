@@ -30,7 +30,7 @@ class RatioTracer(Tracer):
         width = np.sqrt(max(own / variance - centre**2, 0.0))
         return centre, width * (width > 1e-6 * abs(centre)), np.sqrt(variance)
 
-    def _level(self, height: float) -> Level:
+    def level(self, height: float) -> Level:
         centre, width, error = self._geometry
         size = abs(self.numerator.value(self.home.anchor.point)) + error * (
             abs(height - centre) + width + 1e-4 * abs(height)
@@ -69,5 +69,5 @@ class RatioTracer(Tracer):
         height = centre + side * 100 * (
             width + abs(self.numerator.value(point) - centre * self.denominator.value(point)) / error
         )
-        start = self._level(height).project(point)
+        start = self.level(height).project(point)
         return None if start is None else self.knot(start, height, self.home.settled)

@@ -40,6 +40,12 @@ class RowSum:
         values = self.kernel.function(0)(*arguments, *self.data)[0] + self.kernel.function(None)(*self.data)[0]
         return np.broadcast_to(values, (*points.shape[:-1], len(self.weights)))
 
+    def row_slopes(self, point: Array) -> list[tuple[Predictor, Array]]:
+        """Each predictor, with each row's unweighted derivative in it."""
+        _, *slopes = self.kernel.function(1)(*(predictor.at(point) for predictor in self.predictors), *self.data)
+        rows = [np.nan_to_num(np.broadcast_to(slope, len(self.weights))) for slope in slopes]
+        return list(zip(self.predictors, rows, strict=True))
+
     def values(self, points: Array) -> Array:
         return sum((outputs[0].sum(axis=-1) for _, outputs in self._outputs(points, 0)), np.zeros(points.shape[:-1]))
 

@@ -53,8 +53,8 @@ def _limit(values: Array, unit: float) -> float:
 def is_on_wall(likelihood: Likelihood) -> bool:
     """Whether the likelihood is still rising where a wall of its domain stops it."""
     summit = likelihood.summits[0]
-    if summit.settled or not likelihood.objective.has_walls:
-        return False
+    if summit.settled or not likelihood.objective.has_walls or likelihood.objective.has_kinks:
+        return likelihood.objective.has_kinks
     with np.errstate(all="ignore"):
         walled = likelihood.objective.local(summit.point, 1e-10).information.whole_diagonal()
         free = likelihood.objective.local(summit.point).information.whole_diagonal()

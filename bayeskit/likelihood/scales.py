@@ -1,5 +1,6 @@
 """Recognising a target as a monotone function of one linear contrast or of one ratio, however it was written."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,16 +73,28 @@ def monotone_in_one_contrast(node: Node, total: int) -> tuple[Predictor, Tabulat
 
 def monotone_in_a_ratio(node: Node) -> tuple[Call, Tabulated | Range] | None:
     """The ratio that a target is a monotone function of, if its denominator may be of either sign."""
-    inner = node
-    while isinstance(inner, Call):
+    for inner in nested(node):
         if inner.function == "divide" and (below := nodes.bounds(inner.arguments[1])).lower < 0 < below.upper:
-            break
-        varying = [argument for argument in inner.arguments if not isinstance(argument, np.ndarray)]
-        inner = varying[0] if len(varying) == 1 else None
-    if inner is None or not isinstance(inner, Call):
-        return None
+            found, (above, under) = monotone_in(node, inner), inner.arguments
+            return found and (
+                nodes.call("divide", above if found[0] > 0 else nodes.call("negative", above), under),
+                found[1],
+            )
+    return None
+
+
+def nested(node: Node) -> Iterator[Call]:
+    """The tree, and each subtree that it is a function of alone."""
+    while isinstance(node, Call):
+        yield node
+        varying = [argument for argument in node.arguments if not isinstance(argument, np.ndarray)]
+        node = varying[0] if len(varying) == 1 else None
+
+
+def monotone_in(node: Node, inner: Node) -> tuple[float, Tabulated | Range] | None:
+    """A sign, and the increasing function that turns that sign times a nested subtree into the tree."""
     if inner is node:
-        return inner, REAL
+        return 1.0, REAL
 
     def around(current: Node, line: Predictor) -> Node:
         if current is inner or not isinstance(current, Call):
@@ -90,7 +103,7 @@ def monotone_in_a_ratio(node: Node) -> tuple[Call, Tabulated | Range] | None:
 
     for sign in (1.0, -1.0):
         if (scale := _tabulate(around(node, Predictor.scalar(0, sign)))) is not None:
-            return nodes.call("divide", nodes.call("multiply", sign, inner.arguments[0]), inner.arguments[1]), scale
+            return sign, scale
     return None
 
 

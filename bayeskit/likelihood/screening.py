@@ -19,7 +19,7 @@ MOST_LINEAR = 16
 def screened_points(terms: list[Term], layout: Layout, base: Array, is_known: Array) -> Array:
     """Vectors for the layout. Entries of `base` that are roughly known are usually kept."""
     rng = np.random.default_rng(0)
-    terms = [_thinned(term) for term in terms]
+    terms = [thinned(term) for term in terms]
     drawn = _random_points(layout, _scales(terms, rng), rng)
     kept = is_known & (rng.random((len(drawn), 1)) < 0.8)
     candidates = drawn = np.where(kept, base, drawn)
@@ -29,31 +29,51 @@ def screened_points(terms: list[Term], layout: Layout, base: Array, is_known: Ar
         if rough is not None and isinstance(term.arguments[location], Call):
             drawn = _with_linear_parts_fitted(term.arguments[location], rough, layout, drawn)
             candidates = np.vstack([candidates[:CANDIDATES], drawn])
-    values = sum(_log_density(term).values(candidates) for term in terms)
+    values = sum(RowSum(term.walled_density(), term.weights).values(candidates) for term in terms)
     # Of the many points on a plateau, those of ordinary size are the better starts.
     is_real = [layout.parameter_at(position).range.is_real for position in range(min(layout.size, MOST_LINEAR))]
     sizes = np.where(is_real, np.log(np.abs(candidates[:, : len(is_real)]) + 1e-30), candidates[:, : len(is_real)])
     values = values - 0.1 * np.maximum(np.abs(sizes - np.nanmedian(sizes, axis=0)) - 3, 0).clip(None, 30).sum(axis=1)
+    return candidates[_spread_down_the_ranking(values, MOST_STARTS)]
+
+
+def through_subsets(terms: list[Term], base: Array, count: int) -> Array:
+    """For heavy tails: the best of many fits that pass exactly through a few rows, each with a scale to match."""
+    rng, terms = np.random.default_rng(0), [thinned(term) for term in terms]
+    points = np.tile(base, (max(MOST_STARTS, min(CANDIDATES, 2_000_000 // len(base) ** 2)), 1))
+    for term in terms:
+        if term.distribution.has_heavy_tails and term.distribution.is_density and term.location is not None:
+            link, mean = term.location
+            if link != "identity" or mean.level is not None:
+                continue
+            design = np.broadcast_to(mean.matrix, (len(term.y), len(mean.columns)))
+            rows = np.argsort(rng.random((len(points), len(term.y))), axis=1)[:, : len(mean.columns)]
+            misses = (term.y - mean.at(base))[rows][..., None]
+            points[:, mean.columns] = base[mean.columns] + (np.linalg.pinv(design[rows]) @ misses)[..., 0]
+            scale = nodes.linear_form(list(term.arguments.values())[-1])
+            if scale is not None and scale[0] == "exp":
+                residuals = np.sort(np.abs(term.y - mean.at(points)), axis=1)
+                typical = residuals[
+                    np.arange(len(points)), rng.integers(len(term.y) // 4, len(term.y) * 3 // 4 + 1, len(points))
+                ]
+                logs = np.log(np.maximum(typical, 1e-3 * residuals.mean(axis=1)))
+                points[:, scale[1].columns[0]] = (logs - scale[1].offset[0]) / scale[1].matrix[0, 0]
+    values = sum(RowSum(term.walled_density(), term.weights).values(points) for term in terms)
+    return points[_spread_down_the_ranking(values, count)]
+
+
+def _spread_down_the_ranking(values: Array, count: int) -> Array:
+    """The best few lie in one basin, so the rest are taken at widening steps down the ranking, and mixed."""
     ranked = np.argsort(-np.where(np.isfinite(values), values, -np.inf), kind="stable")
     ranked = ranked[np.sort(np.unique(values[ranked].round(6), return_index=True)[1])]
-    # The best few lie in one basin, so the rest are taken at widening steps down the ranking, and mixed.
-    picks = np.unique(np.geomspace(1, max(len(ranked) / 3, 1), MOST_STARTS).round()).astype(int) - 1
-    return candidates[ranked[np.concatenate([picks[::3], picks[1::3], picks[2::3]])]]
+    picks = np.unique(np.geomspace(1, max(len(ranked) / 3, min(len(ranked), 8)), count).round()).astype(int) - 1
+    return ranked[np.concatenate([picks[::3], picks[1::3], picks[2::3]])]
 
 
-def _thinned(term: Term) -> Term:
+def thinned(term: Term) -> Term:
     if len(term.y) <= ROWS_SCREENED:
         return term
     return term.take(np.sort(np.random.default_rng(0).choice(len(term.y), ROWS_SCREENED, replace=False)))
-
-
-def _log_density(term: Term) -> RowSum:
-    """NaN beyond a wall."""
-    walls, density = term.walls(), term.log_density()
-    return RowSum(
-        density if walls is None else nodes.call("add", density, nodes.call("multiply", 0.0, walls)),
-        term.weights,
-    )
 
 
 def _random_points(layout: Layout, scales: Array, rng: np.random.Generator) -> Array:
@@ -63,14 +83,16 @@ def _random_points(layout: Layout, scales: Array, rng: np.random.Generator) -> A
         shape, within = (count, parameter.length), parameter.range
         typical = scales[rng.integers(len(scales), size=count), rng.integers(scales.shape[1], size=count), None]
         magnitudes = typical * rng.lognormal(0, rng.choice([0.02, 0.3, 1.0], (count, 1)), shape)
-        if within.is_bounded:
-            drawn = rng.normal(0, 1.5, shape)
+        if parameter.structure == "simplex":
+            drawn = rng.dirichlet(np.ones(parameter.length), count)
+        elif within.is_bounded:
+            drawn = rng.normal(0, 0.7 if parameter.structure else 1.5, shape)
         elif within.is_real:
             signs = rng.choice([1.0, -1.0], (count, 1), p=[0.65, 0.35])
             drawn = magnitudes * signs * (parameter.length == 1 or rng.random(shape) < 0.5)
         else:
             drawn = np.log(np.abs(magnitudes)) * (1 if within.upper == np.inf else -1)
-        points[:, layout.block(name)] = drawn
+        points[:, layout.block(name)] = np.sort(drawn) if parameter.structure == "ordered" else drawn
     return points
 
 
@@ -108,7 +130,7 @@ def _with_linear_parts_fitted(mean: Node, rough: Array, layout: Layout, points: 
 def _scales(terms: list[Term], rng: np.random.Generator, draws: int = 64) -> Array:
     """Pools of values, one a row: one, the outcomes, their spread, and each input with its reciprocal."""
     pools = [np.ones(draws)]
-    for term in terms:
+    for term in (term for term in terms if term.rows is not None):
         outcomes = term.y / np.maximum(term.known.get("n", 1.0), 1.0)
         sampled = rng.choice(outcomes, draws)
         pools += [sampled, sampled, np.full(draws, outcomes.std())]

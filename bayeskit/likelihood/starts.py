@@ -7,9 +7,10 @@ import numpy as np
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.likelihood import nodes
+from bayeskit.likelihood.modes import is_regression
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.row_sums import RowSum
-from bayeskit.likelihood.screening import screened_points
+from bayeskit.likelihood.screening import screened_points, through_subsets
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow, Solver
@@ -19,11 +20,20 @@ if TYPE_CHECKING:
     from bayeskit.likelihood.objective import RowObjective
 
 
-def _guesses(term: Term, flat: bool) -> list[tuple[Predictor, Array]]:
+# The most parameters over which a point inside the walls is sought with differenced slopes.
+MOST_SEARCHED = 50
+
+
+def _guesses(term: Term, flat: bool, instead: dict[str, float] | None = None) -> list[tuple[Predictor, Array]]:
     """Each predictor that is directly an argument's link, with rough values for it."""
     found = []
     for name, rough in term.distribution.guess(term.y, term.known).items():
-        form = nodes.linear_form(term.arguments[name])
+        rough = np.array([instead[name]]) if instead and name in instead else rough
+        node = term.arguments[name]
+        if isinstance(node, nodes.Call) and node.function == "add" and isinstance(node.arguments[0], np.ndarray):
+            # A range that starts above zero.
+            rough, node = rough - node.arguments[0], node.arguments[1]
+        form = nodes.linear_form(node)
         if form is not None:
             link = OPERATIONS[form[0]].link if form[0] != "identity" else None
             rough = rough.mean(keepdims=True) if flat else rough
@@ -34,16 +44,52 @@ def _guesses(term: Term, flat: bool) -> list[tuple[Predictor, Array]]:
     return found
 
 
-def _least_squares(objective: "RowObjective", flat: bool) -> Array:
+def _least_squares(objective: "RowObjective", flat: bool, instead: dict[str, float] | None = None) -> Array:
     """The least-squares fit of the predictors to rough values: row by row or, if `flat`, to their mean."""
     origin, levels = np.zeros(objective.size), objective.levels
     squares = Local(0.0, np.zeros(objective.size), Arrow.zeros(levels, objective.size - levels))
     for term in objective.bound:
-        for predictor, rough in _guesses(term, flat):
+        for predictor, rough in _guesses(term, flat, instead):
             misfit = RowSum(nodes.call(Normal, rough, predictor, 1.0), term.weights, levels)
             squares = squares.plus(misfit.local(origin))
     information = squares.information
-    return Solver(information.plus_diagonal(1e-12 * information.whole_diagonal())).solve(squares.gradient)
+    point = Solver(information.plus_diagonal(1e-12 * information.whole_diagonal())).solve(squares.gradient)
+    return _with_structures(objective, point)
+
+
+def _with_structures(objective: "RowObjective", point: Array) -> Array:
+    """The point, with any simplex or ordered vector that it breaks put right."""
+    for name, parameter in objective.layout.parameters.items():
+        if parameter.structure in ("simplex", "ordered"):
+            free, block = objective.layout.elements(objective.free(point)), objective.layout.block(name)
+            if parameter.structure == "simplex" and free[block].min() <= 1e-12:
+                free[block] = 1 / parameter.length
+            elif parameter.structure == "ordered" and (np.diff(free[block]) <= 1e-6 * np.abs(free[block]).max()).any():
+                free[block] = free[block].mean() + np.linspace(-1, 1, parameter.length) * (free[block].std() or 1.0)
+            else:
+                continue
+            point = objective.standard(free)
+    return point
+
+
+def _feasible(objective: "RowObjective", start: Array) -> Array:
+    """A point inside the walls, if least squares on the shortfalls can find one."""
+    from scipy.optimize import least_squares
+
+    slacks = [slack for term in objective.bound for slack in term.slacks()]
+
+    def room(point: Array) -> Array:
+        return np.nan_to_num(
+            np.concatenate([nodes.value(slack, point) for slack in slacks]), posinf=1e100, neginf=-1e100
+        )
+
+    size = float(np.abs(room(start)).mean()) or 1.0
+    for margin in (1e-1, 1e-3, 1e-5, 1e-8):
+        shortfalls = lambda point, margin=margin: np.minimum(room(point) / size - margin, 0.0)  # noqa: E731
+        start = least_squares(shortfalls, start, x_scale="jac", ftol=1e-14, xtol=1e-14, gtol=1e-14, max_nfev=100).x
+        if room(start).min() > 0:
+            break
+    return start
 
 
 def starting_points(objective: "RowObjective") -> Array:
@@ -70,10 +116,32 @@ def starting_points(objective: "RowObjective") -> Array:
         points = np.vstack([coordinates.standard(free), points])
     if objective.unimodal and np.isfinite(objective.values(points)).any():
         return points[np.isfinite(objective.values(points))] if len(points) > 1 else points
-    is_known = stated | _guessed(objective.terms, layout.size)
-    others = coordinates.standard(screened_points(objective.terms, layout, free, is_known))
-    points = np.vstack([points[:-1], others[:3], points[-1:], others[3:]])
+    particular = _particular_starts(objective, free)
+    if len(particular) and not objective.hides_modes and not objective.has_walls:
+        points = np.vstack([points, particular])
+    else:
+        is_known = stated | _guessed(objective.terms, layout.size)
+        others = coordinates.standard(screened_points(objective.terms, layout, free, is_known))
+        points = np.vstack([points[:-1], others[:3], points[-1:], particular, others[3:]])
+    if not np.isfinite(objective.values(points)).any() and any(term.slacks() for term in objective.terms):
+        points = _feasible(objective, guess)[None] if objective.size <= MOST_SEARCHED else points
     return points[np.isfinite(objective.values(points))]
+
+
+def _particular_starts(objective: "RowObjective", free: Array) -> Array:
+    """For a regression, the starts that its laws say lead to their other modes."""
+    terms, points = objective.terms, [np.zeros((0, objective.size))]
+    if is_regression(terms):
+        choices = {name: values for term in terms for name, values in term.distribution.other_guesses.items()}
+        unknown = {name for term in terms for name in term.arguments.keys() - term.known.keys()}
+        points += [
+            _least_squares(objective, False, {name: value})[None]
+            for name in sorted(choices.keys() & unknown)
+            for value in choices[name]
+        ]
+        if any(term.distribution.has_heavy_tails for term in terms):
+            points.append(objective.standard(through_subsets(terms, free, 12 if objective.hides_modes else 4)))
+    return np.vstack(points)
 
 
 def _guessed(terms: list[Term], size: int) -> Array:

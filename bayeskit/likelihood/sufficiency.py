@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayeskit.declaration.components import numbered, own
+from bayeskit.declaration.distributions.multivariate_normal import Multinormal
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.nodes import Node, Predictor
@@ -21,11 +23,11 @@ def without_repeats(term: Term) -> Term:
     rows = len(term.y)
     if rows < WORTH_REDUCING:
         return term
-    columns = _row_arrays(term)
+    columns = row_arrays([term.y, *term.arguments.values()])
     sample = _fingerprint([column[:: rows // WORTH_REDUCING] for column in columns])
     if len(np.unique(sample)) > 0.7 * len(sample):
         return term
-    codes, _ = pd.factorize(_fingerprint(columns))
+    codes = row_codes(columns)
     first = np.zeros(codes.max() + 1, dtype=int)
     first[codes] = np.arange(rows)
     if not all(np.array_equal(column, column[first][codes]) for column in columns):
@@ -33,12 +35,17 @@ def without_repeats(term: Term) -> Term:
     return replace(term.take(first), weights=np.bincount(codes, term.weights))
 
 
-def _row_arrays(term: Term) -> list[Array]:
-    arrays = [term.y]
-    for leaf in nodes.leaves(*term.arguments.values()):
+def row_arrays(trees: list[Node]) -> list[Array]:
+    """All that varies from row to row in these trees."""
+    arrays = []
+    for leaf in nodes.leaves(*trees):
         parts = [leaf.offset, *leaf.matrix.T, leaf.level, leaf.level_weight] if isinstance(leaf, Predictor) else [leaf]
         arrays += [part for part in parts if isinstance(part, np.ndarray) and len(part) > 1]
     return arrays
+
+
+def row_codes(columns: list[Array]) -> Array:
+    return pd.factorize(_fingerprint(columns))[0]
 
 
 def _fingerprint(columns: list[Array]) -> Array:
@@ -63,6 +70,8 @@ def rotated(term: Term) -> Term:
 
     Rotating normal rows leaves their density as it is. The term's design must be well conditioned.
     """
+    if issubclass(term.distribution, Multinormal):
+        return _with_the_same_moments(term)
     mean = normal_linear_mean(term)
     if mean is None or mean.level is not None or not is_scalar(term.arguments["sigma"]):
         return term
@@ -83,3 +92,17 @@ def rotated(term: Term) -> Term:
         arguments=term.arguments | {"mu": Predictor(np.zeros(1), mean.columns, matrix)},
         weights=np.append(np.ones(len(roots)), freedom),
     )
+
+
+def _with_the_same_moments(term: Term) -> Term:
+    """A sample from one multivariate normal as two rows for each component."""
+    columns = own("y", term.arguments)
+    shared = [node for name, node in term.arguments.items() if not name.startswith("y[")]
+    if len(term.y) <= 2 * len(columns) or not all(map(is_scalar, shared)):
+        return term
+    values, shares = np.column_stack(columns), term.weights / term.weights.sum()
+    mean = shares @ values
+    root = np.linalg.qr((values - mean) * np.sqrt(shares * len(columns))[:, None], mode="r")
+    points = np.vstack([mean + root, mean - root])
+    weights = np.full(len(points), term.weights.sum() / len(points))
+    return replace(term, y=points[:, 0], arguments=term.arguments | numbered("y", points.T), weights=weights, rows=None)

@@ -69,7 +69,7 @@ class Tracer:
     ordinary: float
     restarts: Array
 
-    def _level(self, height: float) -> Level:
+    def level(self, height: float) -> Level:
         distance = abs(height - self.height_at_home)
         return Level(
             self.height.local,
@@ -92,7 +92,7 @@ class Tracer:
     def knot(self, start: Array, height: float | None = None, plain: bool = True) -> Knot | None:
         """The profile at the height of `start`, climbing from there."""
         height = self.height.value(start) if height is None else height
-        level = self._level(height)
+        level = self.level(height)
         summit = climb(self.objective, start, level, steps=25) if plain else None
         if summit is None or not summit.settled:
             summit = approach(self.objective, start, level, self.home)
@@ -111,7 +111,7 @@ class Tracer:
         step, blocked = goal - knot.height, np.inf
         while True:
             anchor, height = knot.summit.anchor, goal if step == goal - knot.height else knot.height + step
-            point = self._level(height).restore(anchor.point + step * knot.tangent, anchor.across)
+            point = self.level(height).restore(anchor.point + step * knot.tangent, anchor.across)
             if point is not None and self._crosses_pole(anchor, point, step):
                 point = None
             value = np.nan if point is None else self.objective.values(point[None])[0]
@@ -222,7 +222,7 @@ class Tracer:
                     step = max(2 * self.spread, abs(knot.height - self.height_at_home))
                     history, is_level = self._outwards(knot, height, step, -NOTHING if np.isinf(height) else -np.inf)
                     is_level = is_level and self._is_level(history, 1e-5, self.spread)
-                    knot = self._best(history[-1])
+                    knot = self.best(history[-1])
                 if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread:
                     drops[index] = knot.drop
         return drops
@@ -238,7 +238,7 @@ class Tracer:
         left = last * min(1.0, 2 * last / before) if before else last
         return bool(distances[-1] >= distance and left <= tolerance and last <= 20 * tolerance)
 
-    def _best(self, knot: Knot) -> Knot:
+    def best(self, knot: Knot) -> Knot:
         """The highest of this knot and those found at its height from the restarts."""
         if knot.drop > -1e-7:
             return knot
@@ -246,7 +246,7 @@ class Tracer:
 
     def _restarted(self, height: float, floor: float) -> Knot | None:
         """The highest knot above `floor` that the restarts lead to."""
-        level, best = self._level(height), None
+        level, best = self.level(height), None
         for point in map(level.project, self.restarts):
             other = None if point is None else climb(self.objective, point, level, steps=40)
             if other is not None and point is not None and (other.value - self.top > floor or self.objective.unimodal):
@@ -285,7 +285,7 @@ class Tracer:
                 if abs(before.slope) * self.spread < 1e-3 * (before.drop - cutoff):
                     return Limit(side * np.inf, crossed=False)
                 raise self.lost()
-            if (knot := self._best(crossing)).drop <= cutoff + 1e-6 or knot is crossing:
+            if (knot := self.best(crossing)).drop <= cutoff + 1e-6 or knot is crossing:
                 return Limit(crossing.height, crossed=True)
         raise self.lost()
 

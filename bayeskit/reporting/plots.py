@@ -6,15 +6,19 @@ import textwrap
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap
 
 from bayeskit.reporting.text import strength
-from bayeskit.results.comparison import Panel, Row
+from bayeskit.results.comparison import Panel, Relief, Row
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes tell the curves apart in print.
 CURVE_STYLES = [("#0072B2", "-"), ("#009E73", "--"), ("#CC79A7", "-."), ("#56B4E9", ":")]
 PARADIGM_COLOURS = {"bayesian": "#D55E00", "frequentist": "#555555"}
-METHOD_NAMES = {"mcmc": "posterior", "wald": "Wald"}
+METHOD_NAMES = {"mcmc": "posterior", "conjugate": "posterior", "wald": "Wald"}
+SHADING = LinearSegmentedColormap.from_list("shading", ["white", "#8CC3E3"])
 PANEL_SIZE = (6.0, 4.0)
+MOST_DOTS = 100
 BAR_SPACING = 0.11
 
 
@@ -31,7 +35,8 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     colours = {}
     for index, (kind, heights) in enumerate(panel.curves.items()):
         colours[kind], dashes = CURVE_STYLES[index % len(CURVE_STYLES)]
-        ax.plot(panel.values, heights, dashes, color=colours[kind], linewidth=1.8, label=kind)
+        style = "o" if panel.is_discrete and len(heights) <= MOST_DOTS else dashes
+        ax.plot(panel.values, heights, style, color=colours[kind], linewidth=1.8, markersize=3.5, label=kind)
     if panel.draws is not None:
         _draw_posterior(ax, panel, panel.draws)
     methods = list(dict.fromkeys((row.method, strength(row)) for row in panel.rows))
@@ -64,14 +69,46 @@ def _set_axis(ax: Axes, panel: Panel) -> None:
     low, high = panel.values[[0, -1]]
     if panel.is_logarithmic:
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
-        ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+        _plain_log_ticks(ax.xaxis, low, high)
         margin = (high / low) ** 0.02
         ax.set_xlim(low / margin, high * margin)
     else:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=panel.is_discrete))
         ax.set_xlim(low - 0.02 * (high - low), high + 0.02 * (high - low))
+
+
+def _plain_log_ticks(axis: Axis, low: float, high: float) -> None:
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def draw_relief(ax: Axes, relief: Relief, contours: dict[float, list[np.ndarray]]) -> None:
+    ax.pcolormesh(*relief.axes, np.exp(relief.logs.T / 2), shading="gouraud", cmap=SHADING, vmin=0, vmax=1)
+    for index, (k, lines) in enumerate(contours.items()):
+        for number, line in enumerate(lines):
+            dashes = CURVE_STYLES[index % len(CURVE_STYLES)][1]
+            ax.plot(*line.T, dashes, color=CURVE_STYLES[0][0], linewidth=1.6, label=None if number else f"1/{k:g}")
+    if np.isfinite(relief.estimate).all():
+        ax.plot(
+            *relief.estimate,
+            "+",
+            color="black",
+            markersize=9,
+            label="estimate",
+            scalex=False,
+            scaley=False,
+            clip_on=False,
+        )
+    for name, axis, values, is_logarithmic, target in zip(
+        "xy", (ax.xaxis, ax.yaxis), relief.axes, relief.is_logarithmic, relief.targets, strict=True
+    ):
+        ax.set(**{f"{name}scale": "log" if is_logarithmic else "linear", f"{name}lim": values[[0, -1]]})
+        axis.set_label_text(target, parse_math=False)
+        if is_logarithmic:
+            _plain_log_ticks(axis, *values[[0, -1]])
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=4)
 
 
 def _draw_posterior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
@@ -79,6 +116,12 @@ def _draw_posterior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
     from arviz_stats.base import array_stats
 
     shown = draws[(panel.values[0] <= draws) & (draws <= panel.values[-1])]
+    if panel.is_discrete and len(panel.values) <= MOST_DOTS and len(shown):
+        values, counts = np.unique(shown, return_counts=True)
+        ax.vlines(
+            values, 0, counts / counts.max(), PARADIGM_COLOURS["bayesian"], alpha=0.35, linewidth=3, label="posterior"
+        )
+        return
     if len(np.unique(shown)) < 10:
         return
     grid, density, _ = array_stats.kde(np.log(shown) if panel.is_logarithmic else shown, bw="silverman", bw_fct=1.3)

@@ -4,9 +4,8 @@ import base64
 import io
 from collections.abc import Hashable
 from dataclasses import dataclass
-from importlib.metadata import version
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jinja2
 import matplotlib
@@ -14,7 +13,7 @@ from matplotlib.figure import Figure
 
 from bayeskit.reporting import text
 from bayeskit.reporting.plots import PANEL_SIZE, draw_panel
-from bayeskit.results.comparison import Panel, Row
+from bayeskit.results.comparison import Panel, Record
 
 if TYPE_CHECKING:
     import xarray
@@ -33,27 +32,24 @@ class Diagnostics:
     traces: str
 
 
-def render(
-    title: str, model: str, rows: list[Row], panels: list[Panel], tree: "xarray.DataTree | None", seed: Any
-) -> str:
+def render(record: Record) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayeskit.reporting", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    targets = [(target, list(own)) for target, own in groupby(rows, lambda row: row.target)]
-    packages = ["bayeskit", "numpy", "scipy", *(["pymc", "nutpie", "arviz"] if tree is not None else [])]
+    targets = [(target, list(own)) for target, own in groupby(record.rows, lambda row: row.target)]
     return environment.get_template("report.html.jinja").render(
-        title=title,
-        model=model,
+        title=record.title,
+        model=record.model,
         targets=targets,
         cells=text.cells,
         strength=text.strength,
-        pictures=[(panel.target, _picture(panel)) for panel in panels],
-        diagnostics=None if tree is None else _diagnostics(tree),
-        versions=", ".join(f"{package} {version(package)}" for package in packages),
-        seed=seed if isinstance(seed, int) and tree is not None else None,
+        pictures=[(panel.target, _picture(panel)) for panel in record.panels],
+        diagnostics=None if record.posterior is None else _diagnostics(record.posterior),
+        versions=record.versions,
+        seed=record.seed or None,
     )
 
 
@@ -91,6 +87,8 @@ def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
     divergences = int(tree["sample_stats"]["diverging"].sum())
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     run = f"{chains} chains of {draws:,} NUTS draws, with {divergences:,} divergences."
+    if "energy" not in tree["sample_stats"]:
+        run = f"{chains * draws:,} independent draws from the exact posterior."
     return Diagnostics(run, tree.attrs["sampling_problems"], ["", *columns], rows, total - len(rows), traces)
 
 

@@ -1,6 +1,7 @@
 """The rows of a comparison, and what is drawn for each target."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,3 +34,29 @@ class Panel:
     draws: NDArray[np.float64] | None
     rows: list[Row]
     is_logarithmic: bool
+    is_discrete: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Relief:
+    """Two targets' relative log-likelihood, with a row for each value on the first axis."""
+
+    targets: tuple[str, str]
+    axes: tuple[NDArray[np.float64], NDArray[np.float64]]
+    logs: NDArray[np.float64]
+    is_logarithmic: tuple[bool, bool]
+    estimate: tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A whole comparison. `model` is its description, `seed` is empty if there was none, and `posterior` is a DataTree."""
+
+    title: str
+    model: str
+    cautions: tuple[str, ...]
+    versions: str
+    seed: str
+    rows: list[Row]
+    panels: list[Panel]
+    posterior: Any

@@ -1,5 +1,6 @@
 """Sets of values, with how each end was reached."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -15,6 +16,10 @@ class End:
 
     value: float
     status: Status
+
+    @classmethod
+    def of_range(cls, value: float) -> "End":
+        return cls(value, "boundary" if math.isfinite(value) else "unbounded")
 
 
 @dataclass(frozen=True, slots=True)

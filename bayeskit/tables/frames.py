@@ -178,3 +178,12 @@ def level_codes(values: pd.Series, levels: Collection[Any]) -> np.ndarray:
             f"Column {values.name!r} has the level {listing(unseen)}, which the model has not seen. {remedy}"
         )
     return codes
+
+
+def bounds(values: pd.Series) -> np.ndarray:
+    """A column as floats that may be missing or infinite, as the open end of a range is."""
+    parsed = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    is_word = np.isnan(parsed) & values.notna().to_numpy()
+    if is_word.any():
+        raise _not_a_number(values, is_word, "Correct that cell, or leave it empty for an open end.")
+    return parsed

@@ -3,11 +3,13 @@
 import numpy as np
 
 from bayeskit.bayes.conjugate import beta, gamma, normal
-from bayeskit.bayes.conjugate.base import Update
+from bayeskit.bayes.conjugate.base import Frozen, Update
+from bayeskit.bayes.discrete import is_discrete, log_posterior, marginal
 from bayeskit.bayes.variables import require_priors
 from bayeskit.declaration.model import Declaration
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.layout import Layout
+from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.terms import Term, lower_terms
 from bayeskit.numerics.arrays import Array
@@ -17,7 +19,13 @@ FAMILIES = (beta, gamma, normal)
 
 def solve(declaration: Declaration, layout: Layout) -> tuple[list[Update], float]:
     """An update for each family of outcomes, and the log evidence."""
+    if is_discrete(declaration):
+        return _enumerated(Problem(declaration))
     try:
+        if declaration.integers:
+            raise NotApplicableError("It has both integer and continuous parameters.")
+        if any(parameter.structure for parameter in declaration.parameters.values()):
+            raise NotApplicableError("It has a vector whose elements are tied together.")
         if declaration.strata is not None:
             raise NotApplicableError("Its strata are eliminated by conditioning.")
         terms, _ = lower_terms(declaration, layout, natural=True)
@@ -32,6 +40,19 @@ def solve(declaration: Declaration, layout: Layout) -> tuple[list[Update], float
     with np.errstate(all="ignore"):
         loglik = sum(RowSum(term.log_density(), term.weights).per_row(point) @ term.weights for term in terms)
     return updates, float(loglik + sum(update.log_ratio for update in updates))
+
+
+def _enumerated(problem: Problem) -> tuple[list[Update], float]:
+    from scipy import stats
+
+    def frozen(position: Array) -> Frozen:
+        return stats.rv_discrete(name="discrete", values=marginal(problem, problem.element(int(position))))()
+
+    def predictive(term: Term) -> Frozen:
+        raise NotApplicableError("There is no closed form for it. Pass posterior draws to simulate().")
+
+    positions = np.arange(problem.layout.size)
+    return [Update("every value", positions, positions, 0.0, frozen, predictive)], log_posterior(problem)[1]
 
 
 def _updates(declaration: Declaration, terms: list[Term], layout: Layout) -> list[Update]:

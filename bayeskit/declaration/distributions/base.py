@@ -1,103 +1,139 @@
 """What every distribution declares, and what it means to observe one."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayeskit.declaration.expressions import Column, Constant, Expression, Operand, as_expression
-from bayeskit.declaration.ranges import REAL, Range
-from bayeskit.declaration.symbolic import Symbolic
-from bayeskit.errors import ModelError, NotApplicableError
+from bayeskit.declaration.distributions.law import Constraint, Law, Piece
+from bayeskit.declaration.expressions import Constant, Expression, Operand, as_expression
+from bayeskit.declaration.observation import Observation, observation
+from bayeskit.declaration.ranges import NONNEGATIVE, Range, named_range
+from bayeskit.declaration.symbolic import Log1mexp, Symbolic
+from bayeskit.errors import ModelError, NotApplicableError, listing
 from bayeskit.numerics.arrays import Array
 
 
-class Distribution:
+class Distribution(Law):
     """A distribution, for use as a prior or, through `observe`, as a likelihood.
 
-    A subclass states everything that any layer needs to know about it:
+    To add your own, subclass it with `domains`, `support`, `log_density` and, to simulate, `draw`. Each range is
+    `"real"`, `"positive"`, `"nonnegative"`, `"probability"`, `"count"` or a pair of numbers. Optional too:
 
-    - `domains`: its arguments, in order, and the values that each may take; `support`: those of an outcome.
-    - `location`: the argument that carries a linear predictor, and `concave_links`: the inverse links
-      under which the likelihood of such a model has one mode.
-    - `is_smooth`: whether the log density is twice differentiable in its arguments.
+    - `log_survival` or `log_cdf`, for censoring and truncation; `mean`, for prediction.
+    - `location`, the argument that a formula's predictor sets.
+    - `edges`, the names of the arguments (or None) that bound an outcome from below and from above.
     """
 
-    domains: ClassVar[dict[str, Range]]
-    support: ClassVar[Range] = REAL
-    location: ClassVar[str | None] = None
-    concave_links: ClassVar[tuple[str, ...]] = ()
-    is_smooth: ClassVar[bool] = True
-    # The log density with every constant, from SymPy symbols for the outcome and each argument.
-    log_density: ClassVar[Callable[..., Symbolic]]
+    edges: ClassVar[tuple[str | None, str | None]] = (None, None)
+    # Whether outcomes grow (1) or shrink (−1) with the location.
+    direction: ClassVar[int] = 1
+    # The structure of the parameter that this is a prior for, if it is for no other.
+    structure: ClassVar[str | None] = None
+    # The number of components in each row's outcome, or zero for one plain number.
+    width: int = 0
+
     # Random outcomes, from a generator, their number and an array for each argument.
     draw: ClassVar[Callable[..., Array]]
+    # log P(Y > y) and log P(Y ≤ y), called as `log_density` is.
+    log_survival: ClassVar[Callable[..., Symbolic]]
+    log_cdf: ClassVar[Callable[..., Symbolic]]
+    # The Fisher information of one outcome about the location, where that is the only unknown argument.
+    information: ClassVar[Callable[..., Symbolic]]
+    # What `predict` and `average` report, from an expression for each argument.
+    mean: ClassVar[Callable[..., Expression]]
 
-    def __init__(self, *arguments: Operand) -> None:
-        self.arguments = dict(zip(self.domains, map(as_expression, arguments), strict=True))
+    def __init_subclass__(cls) -> None:
+        own = vars(cls)
+        for name in ("log_density", "log_survival", "log_cdf", "draw", "mean"):
+            if name in own and not isinstance(own[name], staticmethod):
+                setattr(cls, name, staticmethod(own[name]))
+        for given, other in (("log_survival", "log_cdf"), ("log_cdf", "log_survival")):
+            if given in own and other not in own:
+                tail = getattr(cls, given)
+                setattr(cls, other, staticmethod(lambda *arguments, tail=tail: Log1mexp(tail(*arguments))))
+        if "domains" in own:
+            cls.domains = {name: named_range(each, f"{name} of {cls.title()}") for name, each in cls.domains.items()}
+        cls.support = named_range(cls.support, f"The support of {cls.title()}", is_outcome=True)
+        cls.is_density = not cls.support.whole
+
+    def __init__(self, *arguments: Operand, **named: Operand) -> None:
+        if not hasattr(self, "domains"):
+            raise ModelError(f"{self.title()} must list its arguments, such as domains = {{'sigma': 'positive'}}.")
+        given = dict(zip(self.domains, arguments, strict=False)) | named
+        if given.keys() != self.domains.keys() or len(arguments) + len(named) != len(given):
+            raise ModelError(f"{self.title()} takes the arguments {listing(self.domains)}, each once.")
+        self.arguments = {name: as_expression(given[name]) for name in self.domains}
         for name, argument in self.arguments.items():
             if isinstance(argument, Constant) and argument.value.ndim == 0:
                 domain = self.domains[name]
                 if not domain.admits(argument.value):
                     raise ModelError(f"{name} of {self.title()} must be {domain.in_words()}, not {argument}.")
 
-    @classmethod
-    def title(cls) -> str:
-        """The name that is printed, which is also that of PyMC's class."""
-        return cls.__name__
+    def pymc_arguments(self, pt: Any, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        """The arguments of PyMC's class of this title, or None if the density is to be built from `log_density`."""
+        return arguments if type(self).__module__.startswith("bayeskit.") else None
 
-    @classmethod
-    def pymc_arguments(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        return arguments
-
-    @classmethod
-    def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
-        """Rough values of the arguments, strictly inside their domains: per row for the location."""
-        return {}
-
-    @classmethod
-    def rising(cls, y: Array, known: Mapping[str, Array]) -> Array | None:
-        """+1 for rows that become certain at the top of the location's domain, −1 at its bottom, else 0."""
-        return None
-
-    @classmethod
-    def conflict(cls, y: Array, known: Mapping[str, Array]) -> tuple[Array, str] | None:
+    def conflict(self, y: Array, known: Mapping[str, Array]) -> tuple[Array, str] | None:
         """The outcomes that the known arguments rule out, and what is wrong with them."""
-        return None
+        lower, upper = (known.get(str(name), sign * np.inf) for name, sign in zip(self.edges, (-1, 1), strict=True))
+        return ((y < lower) | (y > upper), "a value beyond the distribution's own limits") if any(self.edges) else None
 
-    @classmethod
-    def is_vacuous(cls, known: Mapping[str, Array]) -> Array:
-        """The rows whose outcome is certain whatever the parameters."""
-        return np.zeros(1, dtype=bool)
+    def pieces(self, y: Array) -> list[Piece]:
+        """The laws whose sum is the log density of these outcomes. The arguments must be resolved."""
+        slacks = [sign * (y - self.arguments[name]) for name, sign in zip(self.edges, (1, -1), strict=True) if name]
+        return [Piece(type(self), y, self.arguments), *(Piece(Constraint, y, {"slack": slack}) for slack in slacks)]
+
+    def outcome_rule(self, **arguments: Array) -> tuple[Array, Array] | None:
+        """A few outcomes, with weights, that average a score's square and its slope exactly: one of each a row."""
+        return None
 
     def mean_response(self) -> Expression:
-        """What `predict` and `average` report."""
-        raise NotApplicableError(f"A {self.title()} outcome has no mean response to predict or average.")
+        if not hasattr(self, "mean"):
+            raise NotApplicableError(f"A {self.title()} outcome has no mean response to predict or average.")
+        return as_expression(self.mean(*self.arguments.values()))
+
+    def responses(self) -> list[Expression] | None:
+        """For an outcome of several categories or components, the probability or the mean of each."""
+        return None
 
     def prior_range(self) -> Range:
-        return self.support
+        ends = [self.support.lower, self.support.upper]
+        for index, (name, extreme) in enumerate(zip(self.edges, (np.min, np.max), strict=True)):
+            if name:
+                ends[index] = float(extreme(plain(self.arguments[name])))
+        return Range(*ends) if any(self.edges) else self.support
 
     def mapped(self, function: Callable[[Expression], Expression]) -> Self:
-        changed = object.__new__(type(self))
+        changed = copy.copy(self)
         changed.arguments = {name: function(argument) for name, argument in self.arguments.items()}
         return changed
 
-    def observe(self, values: Operand = None, *, weights: Operand = None) -> "Observation":
-        """Attach outcomes: numbers or a column. `weights` are frequencies.
+    def observe(
+        self,
+        values: Operand = None,
+        *,
+        event: Operand = None,
+        lower: Operand = None,
+        upper: Operand = None,
+        truncated: tuple[Operand, Operand] | None = None,
+        weights: Operand = None,
+        cluster: Operand = None,
+    ) -> Observation:
+        """Attach outcomes: numbers or a column. Without any they are not yet collected, and `simulate` fills them in.
 
-        Without values the outcome is not yet collected, and `simulate` can fill it in.
+        - `event` is 1 where the value was seen, and 0 where the outcome is only known to exceed it.
+        - `lower` and `upper` take the place of values: each outcome lies between them, ends included. An end that
+          is missing or infinite is open, and equal ends are an exact value.
+        - `truncated=(lower, upper)` says that only outcomes between those, ends included, could have been recorded.
+        - `weights` are frequencies. `cluster` groups the rows for the `robust` likelihood.
         """
-        return Observation(self, _numbers_or_column(values), _numbers_or_column(weights))
+        return observation(self, values, event, lower, upper, truncated, weights, cluster)
 
     def __repr__(self) -> str:
         return f"{self.title()}({', '.join(f'{name}={value}' for name, value in self.arguments.items())})"
-
-
-def _numbers_or_column(values: Operand) -> Expression | None:
-    if isinstance(values, str):
-        return Column(values)
-    return None if values is None else as_expression(values)
 
 
 def one_of(title: str, **ways: Any) -> None:
@@ -117,18 +153,21 @@ def spread(y: Array) -> Array:
     return np.atleast_1d(np.std(y) or np.abs(y).max() or 1.0)
 
 
-@dataclass(frozen=True, eq=False)
-class Observation:
-    """A distribution with its outcomes. `labels` are the words that stand for 0 and 1 in the data."""
+def two_point_rule(mean: Array, variance: Array) -> tuple[Array, Array]:
+    """Enough for a density whose score is linear in the outcome."""
+    return mean + np.array([[-1.0], [1.0]]) * np.sqrt(variance), np.full((2, 1), 0.5)
 
-    distribution: Distribution
-    values: Expression | None
-    weights: Expression | None = None
-    labels: tuple[Any, Any] | None = None
 
-    def expressions(self) -> list[Expression]:
-        data = [part for part in (self.values, self.weights) if part is not None]
-        return [*self.distribution.arguments.values(), *data]
+@dataclass(frozen=True)
+class Extra:
+    """A family's further parameter, with its default prior given a generous scale for the outcome.
+
+    That scale is taken after the link if the parameter `is_linked`.
+    """
+
+    prior: Callable[[float], Distribution] | None
+    range: Range = NONNEGATIVE
+    is_linked: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,14 +175,18 @@ class Family:
     """How a formula uses a distribution.
 
     `build` takes the mean response, then by keyword the trials if it `needs_trials` and each of `extras`.
-    An extra is a positive parameter, listed with its default prior given a generous scale for the outcome.
     `links` begins with the default; `strata_links` are those under which stratum effects can be eliminated.
+
+    `outcome` is `number`, or says how words are read: `binary`, `ordered` (`build` then takes the predictor and
+    `cut`) or `categories` (it takes a list of predictors). A `hazard` has no intercept.
+    `typical` turns outcomes into rough mean responses, for scaling the default priors.
     """
 
     name: str
     build: Callable[..., Distribution]
     links: tuple[str, ...]
-    extras: Mapping[str, Callable[[float], Distribution]] = field(default_factory=dict)
+    extras: Mapping[str, Extra] = field(default_factory=dict)
     strata_links: tuple[str, ...] = ()
     needs_trials: bool = False
-    takes_words: bool = False
+    outcome: str = "number"
+    typical: Callable[[Array], Array] | None = None

@@ -7,9 +7,10 @@ import numpy as np
 from bayeskit.declaration.distributions import binomial
 from bayeskit.declaration.distributions.base import Distribution, Family
 from bayeskit.declaration.expressions import Expression, Operand
-from bayeskit.declaration.ranges import UNIT, Range
+from bayeskit.declaration.ranges import BINARY, UNIT
 from bayeskit.declaration.symbolic import (
     Symbolic,
+    complement,
     log_trials,
 )
 from bayeskit.numerics.arrays import Array
@@ -19,7 +20,7 @@ class Bernoulli(Distribution):
     """1 with probability `p` (or log odds `logit_p`), and otherwise 0."""
 
     domains = {"p": UNIT}
-    support = Range(0.0, 1.0, whole=True)
+    support = BINARY
     location = "p"
     concave_links = binomial.Binomial.concave_links
 
@@ -29,6 +30,13 @@ class Bernoulli(Distribution):
     @staticmethod
     def log_density(y: Symbolic, p: Symbolic) -> Symbolic:
         return log_trials(y, 1, p)
+
+    def outcome_rule(self, **arguments: Array) -> tuple[Array, Array]:
+        return np.array([[0.0], [1.0]]), np.array([1 - arguments["p"], arguments["p"]])
+
+    @staticmethod
+    def information(p: Symbolic) -> Symbolic:
+        return 1 / (p * complement(p))
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, p: Array) -> Array:
@@ -44,8 +52,9 @@ class Bernoulli(Distribution):
     def rising(cls, y: Array, known: Mapping[str, Array]) -> Array:
         return 2 * y - 1
 
-    def mean_response(self) -> Expression:
-        return self.arguments["p"]
+    @staticmethod
+    def mean(p: Expression) -> Expression:
+        return p
 
 
-FAMILY = Family("bernoulli", Bernoulli, binomial.FAMILY.links, strata_links=("logit",), takes_words=True)
+FAMILY = Family("bernoulli", Bernoulli, binomial.FAMILY.links, strata_links=("logit",), outcome="binary")

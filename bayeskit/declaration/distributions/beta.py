@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Family, one_of, plain, spread
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family, one_of, plain, spread
 from bayeskit.declaration.distributions.lognormal import LogNormal
 from bayeskit.declaration.expressions import Expression, Operand
 from bayeskit.declaration.ranges import OPEN_UNIT, POSITIVE
@@ -14,7 +14,9 @@ from bayeskit.declaration.symbolic import (
     Symbolic,
     complement,
     log,
+    log_beta_below,
     loggamma,
+    logit,
 )
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
@@ -53,6 +55,14 @@ class Beta(Distribution):
         return _log_density(y, alpha, beta, alpha + beta)
 
     @staticmethod
+    def log_survival(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return log_beta_below(log(beta), log(alpha), -logit(y))
+
+    @staticmethod
+    def log_cdf(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return log_beta_below(log(alpha), log(beta), logit(y))
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
         return rng.beta(alpha, beta, size)
 
@@ -61,8 +71,9 @@ class Beta(Distribution):
         concentration = _rough_concentration(y)
         return {"alpha": y.mean() * concentration, "beta": (1 - y.mean()) * concentration}
 
-    def mean_response(self) -> Expression:
-        return self.arguments["alpha"] / (self.arguments["alpha"] + self.arguments["beta"])
+    @staticmethod
+    def mean(alpha: Expression, beta: Expression) -> Expression:
+        return alpha / (alpha + beta)
 
 
 def _log_density(y: Symbolic, alpha: Symbolic, beta: Symbolic, total: Symbolic) -> Symbolic:
@@ -85,13 +96,20 @@ class BetaByMean(Distribution):
     def title(cls) -> str:
         return "Beta"
 
-    @classmethod
-    def pymc_arguments(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+    def pymc_arguments(self, pt: Any, arguments: dict[str, Any]) -> dict[str, Any]:
         return {"mu": arguments["mu"], "nu": arguments["kappa"]}
 
     @staticmethod
     def log_density(y: Symbolic, mu: Symbolic, kappa: Symbolic) -> Symbolic:
         return _log_density(y, mu * kappa, complement(mu) * kappa, kappa)
+
+    @staticmethod
+    def log_survival(y: Symbolic, mu: Symbolic, kappa: Symbolic) -> Symbolic:
+        return Beta.log_survival(y, mu * kappa, complement(mu) * kappa)
+
+    @staticmethod
+    def log_cdf(y: Symbolic, mu: Symbolic, kappa: Symbolic) -> Symbolic:
+        return Beta.log_cdf(y, mu * kappa, complement(mu) * kappa)
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, kappa: Array) -> Array:
@@ -101,8 +119,11 @@ class BetaByMean(Distribution):
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
         return {"mu": np.clip(y, 1e-4, 1 - 1e-4), "kappa": _rough_concentration(y)}
 
-    def mean_response(self) -> Expression:
-        return self.arguments["mu"]
+    @staticmethod
+    def mean(mu: Expression, kappa: Expression) -> Expression:
+        return mu
 
 
-FAMILY = Family("beta", BetaByMean, ("logit", "probit", "cloglog"), extras={"kappa": lambda _: LogNormal(2.5, 2.5)})
+FAMILY = Family(
+    "beta", BetaByMean, ("logit", "probit", "cloglog"), extras={"kappa": Extra(lambda _: LogNormal(2.5, 2.5))}
+)

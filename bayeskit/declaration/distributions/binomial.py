@@ -4,13 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Family, one_of
+from bayeskit.declaration.distributions.base import Distribution, Family, one_of, two_point_rule
 from bayeskit.declaration.expressions import Expression, Operand, apply
 from bayeskit.declaration.ranges import COUNTS, UNIT
 from bayeskit.declaration.symbolic import (
+    Magnitude,
     Symbolic,
+    complement,
+    log,
+    log_beta_below,
+    log_choose,
     log_trials,
-    loggamma,
+    logit,
 )
 from bayeskit.numerics.arrays import Array
 
@@ -18,6 +23,11 @@ from bayeskit.numerics.arrays import Array
 def probability_from(title: str, p: Operand, logit_p: Operand) -> Operand:
     one_of(title, p=p, logit_p=logit_p)
     return p if logit_p is None else apply("expit", logit_p)
+
+
+def trials_left(n: Symbolic, y: Symbolic) -> Symbolic:
+    """n − y, kept above zero, where an incomplete beta function reaches its limit of zero or one."""
+    return (n - y + Magnitude(n - y)) / 2 + 1e-200
 
 
 class Binomial(Distribution):
@@ -33,7 +43,22 @@ class Binomial(Distribution):
 
     @staticmethod
     def log_density(y: Symbolic, n: Symbolic, p: Symbolic) -> Symbolic:
-        return log_trials(y, n, p) + loggamma(n + 1) - loggamma(y + 1) - loggamma(n - y + 1)
+        return log_trials(y, n, p) + log_choose(n, y)
+
+    @staticmethod
+    def log_survival(y: Symbolic, n: Symbolic, p: Symbolic) -> Symbolic:
+        return log_beta_below(log(y + 1), log(trials_left(n, y)), logit(p))
+
+    @staticmethod
+    def log_cdf(y: Symbolic, n: Symbolic, p: Symbolic) -> Symbolic:
+        return log_beta_below(log(trials_left(n, y)), log(y + 1), -logit(p))
+
+    def outcome_rule(self, **arguments: Array) -> tuple[Array, Array]:
+        return two_point_rule(arguments["n"] * arguments["p"], arguments["n"] * arguments["p"] * (1 - arguments["p"]))
+
+    @staticmethod
+    def information(n: Symbolic, p: Symbolic) -> Symbolic:
+        return n / (p * complement(p))
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, n: Array, p: Array) -> Array:
@@ -47,16 +72,16 @@ class Binomial(Distribution):
     def rising(cls, y: Array, known: Mapping[str, Array]) -> Array:
         return 1.0 * (y == known["n"]) - (y == 0)
 
-    @classmethod
-    def conflict(cls, y: Array, known: Mapping[str, Array]) -> tuple[Array, str]:
-        return y > known["n"], "more successes than trials"
+    def conflict(self, y: Array, known: Mapping[str, Array]) -> tuple[Array, str]:
+        return y > known.get("n", np.inf), "more successes than trials"
 
     @classmethod
     def is_vacuous(cls, known: Mapping[str, Array]) -> Array:
-        return known["n"] == 0
+        return known.get("n", np.ones(1)) == 0
 
-    def mean_response(self) -> Expression:
-        return self.arguments["p"]
+    @staticmethod
+    def mean(n: Expression, p: Expression) -> Expression:
+        return p
 
 
 FAMILY = Family(

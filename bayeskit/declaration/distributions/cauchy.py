@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, spread
-from bayeskit.declaration.expressions import Operand
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family, spread
+from bayeskit.declaration.expressions import Expression, Operand
 from bayeskit.declaration.ranges import NONNEGATIVE, POSITIVE, REAL
 from bayeskit.declaration.symbolic import (
     Log1p,
     Symbolic,
     log,
+    log_student_below,
 )
 from bayeskit.numerics.arrays import Array
 
@@ -20,6 +21,7 @@ class Cauchy(Distribution):
 
     domains = {"alpha": REAL, "beta": POSITIVE}
     location = "alpha"
+    has_heavy_tails = True
 
     def __init__(self, alpha: Operand, beta: Operand) -> None:
         super().__init__(alpha, beta)
@@ -27,6 +29,19 @@ class Cauchy(Distribution):
     @staticmethod
     def log_density(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
         return -Log1p(((y - alpha) / beta) ** 2) - log(beta) - np.log(np.pi)
+
+    @staticmethod
+    def log_survival(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return log_student_below(0, (alpha - y) / beta)
+
+    @staticmethod
+    def log_cdf(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return log_student_below(0, (y - alpha) / beta)
+
+    @staticmethod
+    def mean(alpha: Expression, beta: Expression) -> Expression:
+        """There is no mean, so the centre is what is predicted."""
+        return alpha
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
@@ -51,5 +66,12 @@ class HalfCauchy(Distribution):
         return Cauchy.log_density(y, 0, beta) + np.log(2)
 
     @staticmethod
+    def log_survival(y: Symbolic, beta: Symbolic) -> Symbolic:
+        return Cauchy.log_survival(y, 0, beta) + np.log(2)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, beta: Array) -> Array:
         return beta * np.abs(rng.standard_cauchy(size))
+
+
+FAMILY = Family("cauchy", lambda mean, sigma: Cauchy(mean, sigma), ("identity",), {"sigma": Extra(HalfCauchy)})

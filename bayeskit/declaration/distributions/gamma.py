@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Family, plain, spread
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family, plain, spread
 from bayeskit.declaration.distributions.lognormal import LogNormal
 from bayeskit.declaration.expressions import Expression, Operand
 from bayeskit.declaration.ranges import POSITIVE
 from bayeskit.declaration.symbolic import (
     Symbolic,
     log,
+    log_gamma_above,
+    log_gamma_below,
     loggamma,
 )
 from bayeskit.errors import ModelError
@@ -28,6 +30,7 @@ class Gamma(Distribution):
     domains = {"alpha": POSITIVE, "beta": POSITIVE}
     support = POSITIVE
     location = "beta"
+    direction = -1
     concave_links = ("exp",)
 
     def __init__(
@@ -45,6 +48,14 @@ class Gamma(Distribution):
         return alpha * (log(beta) + log(y)) - beta * y - loggamma(alpha) - log(y)
 
     @staticmethod
+    def log_survival(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return log_gamma_above(log(alpha), log(beta) + log(y))
+
+    @staticmethod
+    def log_cdf(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return log_gamma_below(log(alpha), log(beta) + log(y))
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
         return rng.gamma(alpha, 1 / beta, size)
 
@@ -53,8 +64,9 @@ class Gamma(Distribution):
         alpha = known.get("alpha", _rough_shape(y))
         return {"alpha": alpha, "beta": alpha / y}
 
-    def mean_response(self) -> Expression:
-        return self.arguments["alpha"] / self.arguments["beta"]
+    @staticmethod
+    def mean(alpha: Expression, beta: Expression) -> Expression:
+        return alpha / beta
 
 
 class GammaByMean(Distribution):
@@ -72,13 +84,20 @@ class GammaByMean(Distribution):
     def title(cls) -> str:
         return "Gamma"
 
-    @classmethod
-    def pymc_arguments(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+    def pymc_arguments(self, pt: Any, arguments: dict[str, Any]) -> dict[str, Any]:
         return {"alpha": arguments["shape"], "beta": arguments["shape"] / arguments["mu"]}
 
     @staticmethod
     def log_density(y: Symbolic, mu: Symbolic, shape: Symbolic) -> Symbolic:
         return Gamma.log_density(y, shape, shape / mu)
+
+    @staticmethod
+    def log_survival(y: Symbolic, mu: Symbolic, shape: Symbolic) -> Symbolic:
+        return Gamma.log_survival(y, shape, shape / mu)
+
+    @staticmethod
+    def log_cdf(y: Symbolic, mu: Symbolic, shape: Symbolic) -> Symbolic:
+        return Gamma.log_cdf(y, shape, shape / mu)
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, shape: Array) -> Array:
@@ -88,8 +107,9 @@ class GammaByMean(Distribution):
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
         return {"mu": y, "shape": _rough_shape(y)}
 
-    def mean_response(self) -> Expression:
-        return self.arguments["mu"]
+    @staticmethod
+    def mean(mu: Expression, shape: Expression) -> Expression:
+        return mu
 
 
 class InverseGamma(Distribution):
@@ -106,6 +126,14 @@ class InverseGamma(Distribution):
         return Gamma.log_density(1 / y, alpha, beta) - 2 * log(y)
 
     @staticmethod
+    def log_survival(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return Gamma.log_cdf(1 / y, alpha, beta)
+
+    @staticmethod
+    def log_cdf(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
+        return Gamma.log_survival(1 / y, alpha, beta)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
         return 1 / Gamma.draw(rng, size, alpha, beta)
 
@@ -114,4 +142,6 @@ class InverseGamma(Distribution):
         return Gamma.guess(1 / y, known)
 
 
-FAMILY = Family("gamma", GammaByMean, ("log", "identity", "inverse"), extras={"shape": lambda _: LogNormal(1.5, 2.5)})
+FAMILY = Family(
+    "gamma", GammaByMean, ("log", "identity", "inverse"), extras={"shape": Extra(lambda _: LogNormal(1.5, 2.5))}
+)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution
-from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family
+from bayeskit.declaration.distributions.normal import HalfNormal, Normal
 from bayeskit.declaration.expressions import Expression, Operand, apply
 from bayeskit.declaration.ranges import POSITIVE
 from bayeskit.declaration.symbolic import (
@@ -31,6 +31,18 @@ class LogNormal(Distribution):
         return Normal.log_density(log(y), mu, sigma) - log(y)
 
     @staticmethod
+    def log_survival(y: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return Normal.log_survival(log(y), mu, sigma)
+
+    @staticmethod
+    def log_cdf(y: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return Normal.log_cdf(log(y), mu, sigma)
+
+    def outcome_rule(self, **arguments: Array) -> tuple[Array, Array]:
+        logs, weights = Normal().outcome_rule(**arguments)
+        return np.exp(logs), weights
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, sigma: Array) -> Array:
         return rng.lognormal(mu, sigma, size)
 
@@ -38,5 +50,15 @@ class LogNormal(Distribution):
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
         return Normal.guess(np.log(y), known)
 
-    def mean_response(self) -> Expression:
-        return apply("exp", self.arguments["mu"] + self.arguments["sigma"] ** 2 / 2)
+    @staticmethod
+    def mean(mu: Expression, sigma: Expression) -> Expression:
+        return apply("exp", mu + sigma**2 / 2)
+
+
+# The mean response that a formula hands over is exp(η), the median.
+FAMILY = Family(
+    "lognormal",
+    lambda median, sigma: LogNormal(median.children[0], sigma),
+    ("log",),
+    {"sigma": Extra(HalfNormal, is_linked=True)},
+)

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Family, one_of, plain, spread
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family, one_of, plain, spread
 from bayeskit.declaration.expressions import Expression, Operand
 from bayeskit.declaration.ranges import NONNEGATIVE, POSITIVE, REAL
 from bayeskit.declaration.symbolic import (
     HALF_LOG_TWO_PI,
+    LogNdtr,
     Symbolic,
     log,
 )
@@ -33,6 +34,19 @@ class Normal(Distribution):
         return -(((y - mu) / sigma) ** 2) / 2 - log(sigma) - HALF_LOG_TWO_PI
 
     @staticmethod
+    def log_survival(y: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return LogNdtr((mu - y) / sigma)
+
+    @staticmethod
+    def log_cdf(y: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return LogNdtr((y - mu) / sigma)
+
+    def outcome_rule(self, **arguments: Array) -> tuple[Array, Array]:
+        return arguments["mu"] + np.sqrt(3) * np.array([[-1], [0], [1]]) * arguments["sigma"], np.array(
+            [[1], [4], [1]]
+        ) / 6
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, sigma: Array) -> Array:
         return rng.normal(mu, sigma, size)
 
@@ -40,8 +54,9 @@ class Normal(Distribution):
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
         return {"mu": y, "sigma": spread(y)}
 
-    def mean_response(self) -> Expression:
-        return self.arguments["mu"]
+    @staticmethod
+    def mean(mu: Expression, sigma: Expression) -> Expression:
+        return mu
 
 
 class HalfNormal(Distribution):
@@ -58,6 +73,10 @@ class HalfNormal(Distribution):
         return Normal.log_density(y, 0, sigma) + np.log(2)
 
     @staticmethod
+    def log_survival(y: Symbolic, sigma: Symbolic) -> Symbolic:
+        return Normal.log_survival(y, 0, sigma) + np.log(2)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, sigma: Array) -> Array:
         return np.abs(rng.normal(0, sigma, size))
 
@@ -65,14 +84,15 @@ class HalfNormal(Distribution):
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
         return {"sigma": spread(y)}
 
-    def mean_response(self) -> Expression:
-        return self.arguments["sigma"] * np.sqrt(2 / np.pi)
+    @staticmethod
+    def mean(sigma: Expression) -> Expression:
+        return sigma * np.sqrt(2 / np.pi)
 
 
 FAMILY = Family(
     "normal",
     Normal,
     links=("identity", "log"),
-    extras={"sigma": HalfNormal},
+    extras={"sigma": Extra(HalfNormal)},
     strata_links=("identity",),
 )

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Family
+from bayeskit.declaration.distributions.base import Distribution, Family, two_point_rule
 from bayeskit.declaration.expressions import Expression, Operand
 from bayeskit.declaration.ranges import COUNTS, NONNEGATIVE
 from bayeskit.declaration.symbolic import (
     Symbolic,
+    log,
+    log_gamma_above,
+    log_gamma_below,
     loggamma,
     xlog,
 )
@@ -31,6 +34,21 @@ class Poisson(Distribution):
         return xlog(y, mu) - mu - loggamma(y + 1)
 
     @staticmethod
+    def log_survival(y: Symbolic, mu: Symbolic) -> Symbolic:
+        return log_gamma_below(log(y + 1), log(mu))
+
+    @staticmethod
+    def log_cdf(y: Symbolic, mu: Symbolic) -> Symbolic:
+        return log_gamma_above(log(y + 1), log(mu))
+
+    def outcome_rule(self, **arguments: Array) -> tuple[Array, Array]:
+        return two_point_rule(arguments["mu"], arguments["mu"])
+
+    @staticmethod
+    def information(mu: Symbolic) -> Symbolic:
+        return 1 / mu
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array) -> Array:
         return rng.poisson(mu, size)
 
@@ -42,8 +60,9 @@ class Poisson(Distribution):
     def rising(cls, y: Array, known: Mapping[str, Array]) -> Array:
         return -1.0 * (y == 0)
 
-    def mean_response(self) -> Expression:
-        return self.arguments["mu"]
+    @staticmethod
+    def mean(mu: Expression) -> Expression:
+        return mu
 
 
 FAMILY = Family("poisson", Poisson, links=("log", "identity"), strata_links=("log",))

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution
-from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family
+from bayeskit.declaration.distributions.exponential import ShiftedExponential
+from bayeskit.declaration.distributions.normal import HalfNormal, Normal
 from bayeskit.declaration.expressions import Expression, Operand
-from bayeskit.declaration.ranges import NONNEGATIVE, POSITIVE, REAL
+from bayeskit.declaration.ranges import NONNEGATIVE, POSITIVE, REAL, Range
 from bayeskit.declaration.symbolic import (
+    HALF_LOG_TWO_PI,
     Log1p,
     Symbolic,
     log,
-    loggamma,
+    log_rising,
+    log_student_below,
 )
 from bayeskit.numerics.arrays import Array
 
@@ -22,14 +25,24 @@ class StudentT(Distribution):
 
     domains = {"nu": POSITIVE, "mu": REAL, "sigma": POSITIVE}
     location = "mu"
+    has_heavy_tails = True
+    other_guesses = {"nu": (1.3, 30.0)}
 
     def __init__(self, nu: Operand, mu: Operand = 0.0, sigma: Operand = 1.0) -> None:
         super().__init__(nu, mu, sigma)
 
     @staticmethod
     def log_density(y: Symbolic, nu: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
-        normaliser = loggamma((nu + 1) / 2) - loggamma(nu / 2) - (log(nu) + np.log(np.pi)) / 2 - log(sigma)
+        normaliser = log_rising(nu / 2, 0.5) - HALF_LOG_TWO_PI - log(sigma)
         return normaliser - (nu + 1) / 2 * Log1p(((y - mu) / sigma) ** 2 / nu)
+
+    @staticmethod
+    def log_survival(y: Symbolic, nu: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return log_student_below(log(nu), (mu - y) / sigma)
+
+    @staticmethod
+    def log_cdf(y: Symbolic, nu: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return log_student_below(log(nu), (y - mu) / sigma)
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, nu: Array, mu: Array, sigma: Array) -> Array:
@@ -39,8 +52,9 @@ class StudentT(Distribution):
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
         return Normal.guess(y, known) | {"nu": np.array([5.0])}
 
-    def mean_response(self) -> Expression:
-        return self.arguments["mu"]
+    @staticmethod
+    def mean(nu: Expression, mu: Expression, sigma: Expression) -> Expression:
+        return mu
 
 
 class HalfStudentT(Distribution):
@@ -57,5 +71,17 @@ class HalfStudentT(Distribution):
         return StudentT.log_density(y, nu, 0, sigma) + np.log(2)
 
     @staticmethod
+    def log_survival(y: Symbolic, nu: Symbolic, sigma: Symbolic) -> Symbolic:
+        return StudentT.log_survival(y, nu, 0, sigma) + np.log(2)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, nu: Array, sigma: Array) -> Array:
         return sigma * np.abs(rng.standard_t(nu, size))
+
+
+FAMILY = Family(
+    "student_t",
+    lambda mean, sigma, nu: StudentT(nu, mean, sigma),
+    ("identity",),
+    {"sigma": Extra(HalfNormal), "nu": Extra(lambda _: ShiftedExponential(scale=29, shift=1), Range(1.0))},
+)

@@ -1,119 +1,185 @@
 """A declaration from a formula."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
 
 import pandas as pd
 
-from bayeskit.declaration.distributions.base import Distribution, Family, Observation
-from bayeskit.declaration.expressions import Column, Expression, Stack, apply, as_expression
-from bayeskit.declaration.formula.design import Design, LinearPredictor, build_design
+from bayeskit.declaration.distributions.base import Distribution, Family
+from bayeskit.declaration.expressions import Column, apply, as_expression
+from bayeskit.declaration.formula.design import Design, build_design
 from bayeskit.declaration.formula.families import INVERSE_LINKS, family_and_link
 from bayeskit.declaration.formula.parsing import Parsed, parse
-from bayeskit.declaration.formula.priors import with_default_priors
-from bayeskit.declaration.formula.rows import outcome_labels, usable_rows, with_outcome
+from bayeskit.declaration.formula.parts import Part
+from bayeskit.declaration.formula.priors import default_priors
+from bayeskit.declaration.formula.rows import outcome_labels, usable_rows, with_event, with_outcome
 from bayeskit.declaration.model import Declaration, Origin, declare
-from bayeskit.declaration.parameters import Parameter
-from bayeskit.declaration.ranges import NONNEGATIVE
-from bayeskit.errors import ModelError, NotApplicableError, listing
+from bayeskit.declaration.observation import Observation
+from bayeskit.declaration.parameters import MOST_COLUMNS, Parameter, ordered
+from bayeskit.errors import ModelError, NotApplicableError, listing, suggestion
 from bayeskit.tables import frames
+
+COLUMN_OPTIONS = ("trials", "offset", "weights", "event", "entry", "cluster")
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula and its options, ready to be declared on any data."""
+    """A formula and its options, ready to be declared on any data.
+
+    `columns` holds the options that name one. `others` gives a formula or a number for the family's other parameters.
+    """
 
     text: str
-    family: str
+    family: str | type[Distribution]
     link: str | None
-    trials: str | None
-    offset: str | None
-    weights: str | None
+    columns: dict[str, str]
+    others: dict[str, Any]
     missing: str
 
     def declare(self, source: frames.Data) -> Declaration:
         family, link = family_and_link(self.family, self.link)
-        parsed, data, cautions = self._read(source)
-        self._check_options(family, link, parsed)
-        design = build_design(parsed, data)
-        parameters = _parameters(family, parsed, design)
-        outcome = parsed.outcome.expr
+        self._check_options(family)
+        parsed, formulas, data, cautions = self._read(source, family)
+        _check_terms(family, link, parsed)
+        outcome, design = parsed.outcome.expr, build_design(parsed, data)
         labels = outcome_labels(data[outcome], family)
-        weights = None if self.weights is None else Column(self.weights)
-        distribution = self._distribution(family, link, design, parameters)
-        declaration = declare(data, {outcome: Observation(distribution, Column(outcome), weights, labels)}, parameters)
-        if labels:
-            cautions.append(f"The event is {outcome} = {str(labels[1])!r}, against {str(labels[0])!r}.")
-        for term in map(str, parsed.terms):
-            if term != "1" and term not in design.terms:
-                cautions.append(f"{term!r} is not estimable and has no coefficient: a factor in it has only one level.")
-        title = f"{family.name.capitalize()} regression with {link} link: {' '.join(self.text.split())}"
+        suffixes = [f"[{label}]" for label in labels[1:]] if labels and family.outcome == "categories" else [""]
+        parts = [Part.of(design, suffix=suffix, has_baseline=parsed.has_baseline) for suffix in suffixes]
+        parts += [Part.of(build_design(own, data), extra) for extra, own in formulas.items()]
+        parameters = _parameters(parsed, parts, self._own_parameters(family, labels))
+        columns = {option: Column(name) for option, name in self.columns.items()}
+        observation = Observation(
+            self._distribution(family, link, parts, parameters),
+            Column(outcome),
+            columns.get("weights"),
+            labels,
+            event=columns.get("event"),
+            least=columns.get("entry"),
+            cluster=columns.get("cluster"),
+        )
+        if observation.least is not None and observation.distribution.support.whole:
+            observation = replace(observation, least=observation.least + 1)
+        declaration = declare(data, {outcome: observation}, parameters)
+        title = f"{family.name[0].upper()}{family.name[1:].replace('_', ' ')} regression with {link} link"
+        cautions += _cautions(family, parsed, design, labels)
+        notes = dict.fromkeys(note for part in parts for note in _design_notes(part.design))
         return replace(
             declaration,
-            parameters=with_default_priors(declaration, family, link, design, self.offset),
-            origin=Origin(title, tuple(cautions), tuple(_design_notes(design)), self.declare),
+            parameters=default_priors(declaration, family, link, parts, self.columns.get("offset")),
+            origin=Origin(f"{title}: {' '.join(self.text.split())}", tuple(cautions), tuple(notes), self.declare),
         )
 
-    def _read(self, source: frames.Data) -> tuple[Parsed, pd.DataFrame, list[str]]:
-        options = {"trials": self.trials, "offset": self.offset, "weights": self.weights}
-        for option, name in options.items():
-            if name is not None and not isinstance(name, str):
+    def _check_options(self, family: Family) -> None:
+        for option, name in self.columns.items():
+            if not isinstance(name, str):
                 raise ModelError(f"{option}= must be the name of a column. Add the values to the data as one.")
-        reserved = [name for name in options.values() if name is not None]
-        frame = frames.as_frame(source)
-        parsed = parse(self.text, [name for name in frame.columns if isinstance(name, str)], reserved)
-        # Simulated data hold a transformed outcome under its own name, beside the column that it came from.
-        is_stored = parsed.outcome.expr in frame.columns
-        outcome = [parsed.outcome.expr] if is_stored else parsed.columns[parsed.outcome.expr]
-        names = list(dict.fromkeys([*outcome, *parsed.predictors, *parsed.strata, *reserved]))
-        if frames.is_path(source):
-            frame = frames.match_case(frame, names)
-        data, notes = usable_rows(frame, names, self.weights, self.missing)
-        return parsed, with_outcome(data, parsed), notes
-
-    def _check_options(self, family: Family, link: str, parsed: Parsed) -> None:
-        if family.needs_trials and self.trials is None:
+        for name, value in self.others.items():
+            if name not in family.extras:
+                known = [*family.extras, *COLUMN_OPTIONS, "link", "priors", "missing"]
+                raise ModelError(
+                    f"The {family.name} family has no parameter or option {name!r}. {suggestion(name, known)}"
+                )
+            if not (isinstance(value, Real) or (isinstance(value, str) and value.lstrip().startswith("~"))):
+                raise ModelError(f"{name}= must be a number, or a formula such as '~ group', not {value!r}.")
+        if family.needs_trials and "trials" not in self.columns:
             raise ModelError(
                 f"The {family.name} family needs trials=, the column of totals. "
                 "For outcomes of 0 and 1, use family='bernoulli'."
             )
-        if self.trials is not None and not family.needs_trials:
+        if "trials" in self.columns and not family.needs_trials:
             raise ModelError(f"trials= belongs with family='binomial', not {family.name!r}.")
-        if parsed.strata and link not in family.strata_links:
+        if "offset" in self.columns and family.outcome == "categories":
+            raise ModelError("offset= has no one meaning for several categories. Use bk.Categorical(logit_p=[...]).")
+
+    def _read(self, source: frames.Data, family: Family) -> tuple[Parsed, dict[str, Parsed], pd.DataFrame, list[str]]:
+        frame, reserved = frames.as_frame(source), list(self.columns.values())
+        available = [name for name in frame.columns if isinstance(name, str)]
+        parsed = parse(self.text, available, reserved, has_baseline=family.outcome in ("ordered", "hazard"))
+        formulas = {
+            name: parse(self.text.partition("~")[0] + value, available, reserved)
+            for name, value in self.others.items()
+            if isinstance(value, str)
+        }
+        if formulas and any(own.strata for own in (parsed, *formulas.values())):
             raise NotApplicableError(
-                f"Stratum effects cannot be eliminated from a {family.name} model with {link} link: strata() needs a "
-                "logit, a Poisson log or a normal identity link. Use a factor instead."
+                f"strata() cannot go with a formula for {listing(formulas)}. Use a factor instead."
             )
-        if parsed.outcome.expr in parsed.predictors:
+        # Simulated data hold a transformed outcome under its own name, beside the column that it came from.
+        is_stored = parsed.outcome.expr in frame.columns
+        outcome = [parsed.outcome.expr] if is_stored else parsed.columns[parsed.outcome.expr]
+        predictors = [name for own in (parsed, *formulas.values()) for name in own.predictors]
+        if parsed.outcome.expr in predictors:
             raise ModelError(f"{parsed.outcome.expr!r} is on both sides of the formula. Remove it from the right.")
+        names = list(dict.fromkeys([*outcome, *predictors, *parsed.strata, *reserved]))
+        if frames.is_path(source):
+            frame = frames.match_case(frame, names)
+        data, notes = usable_rows(frame, names, self.columns.get("weights"), self.missing)
+        return parsed, formulas, with_event(with_outcome(data, parsed), self.columns.get("event")), notes
+
+    def _own_parameters(self, family: Family, labels: tuple[Any, ...] | None) -> list[Parameter]:
+        if labels and family.outcome == "ordered":
+            return [ordered("cut", min(len(labels) - 1, MOST_COLUMNS))]
+        return [Parameter(name, extra.range) for name, extra in family.extras.items() if name not in self.others]
 
     def _distribution(
-        self, family: Family, link: str, design: Design, parameters: dict[str, Parameter]
+        self, family: Family, link: str, parts: list[Part], parameters: dict[str, Parameter]
     ) -> Distribution:
-        coefficients = Stack(children=tuple(parameters[name] for name in design.names))
-        predictor = LinearPredictor(design, children=(coefficients,)) if design.names else as_expression(0.0)
-        if self.offset is not None:
-            predictor += Column(self.offset)
+        if family.outcome == "categories":
+            return family.build([as_expression(0.0), *(part.predictor() for part in parts)])
+        predictor = parts[0].predictor()
+        if "offset" in self.columns:
+            predictor += Column(self.columns["offset"])
         for parameter in parameters.values():
             if parameter.eliminated:
                 predictor += parameter
+        if family.outcome == "ordered":
+            return family.build(predictor, parameters["cut"])
+        others = {name: self.others[name] if name in self.others else parameters[name] for name in family.extras}
+        others |= {part.extra: part.within(family.extras[part.extra].range) for part in parts if part.extra}
+        if "trials" in self.columns:
+            others["trials"] = Column(self.columns["trials"])
         inverse = INVERSE_LINKS[link]
-        others: dict[str, Expression] = {name: parameters[name] for name in family.extras}
-        if self.trials is not None:
-            others["trials"] = Column(self.trials)
         return family.build(predictor if inverse is None else apply(inverse, predictor), **others)
 
 
-def _parameters(family: Family, parsed: Parsed, design: Design) -> dict[str, Parameter]:
-    parameters = {name: Parameter(name, term=term) for name, term in zip(design.names, design.terms, strict=True)}
-    if len(parameters) < len(design.names):
-        raise ModelError("Two of the design's columns have the same name. Rename the column 'Intercept'.")
-    for name in family.extras:
-        if name in design.terms or name == parsed.outcome.expr:
+def _check_terms(family: Family, link: str, parsed: Parsed) -> None:
+    if parsed.strata and link not in family.strata_links:
+        raise NotApplicableError(
+            f"Stratum effects cannot be eliminated from a {family.name} model with {link} link: strata() needs a "
+            "logit, a Poisson log or a normal identity link, or a Cox model. Use a factor instead."
+        )
+
+
+def _cautions(family: Family, parsed: Parsed, design: Design, labels: tuple[Any, ...] | None) -> list[str]:
+    cautions, outcome = [], parsed.outcome.expr
+    if labels:
+        wordings = {
+            "binary": f"The event is {outcome} = {str(labels[1])!r}, against {str(labels[0])!r}.",
+            "ordered": f"From lowest to highest, {outcome} is {listing(labels, 12)}.",
+            "categories": f"Log odds are against {outcome} = {str(labels[0])!r}.",
+        }
+        cautions.append(wordings[family.outcome])
+    for term in map(str, parsed.terms):
+        if term != "1" and term not in design.terms:
+            cautions.append(f"{term!r} is not estimable and has no coefficient: a factor in it has only one level.")
+    return cautions
+
+
+def _parameters(parsed: Parsed, parts: list[Part], own: list[Parameter]) -> dict[str, Parameter]:
+    coefficients = [coefficient for part in parts for coefficient in part.coefficients]
+    parameters = {coefficient.name: coefficient for coefficient in coefficients}
+    if len(parameters) < len(coefficients):
+        name = next(each.name for each in coefficients if parameters[each.name] is not each)
+        raise ModelError(f"Two coefficients would have the same name. Rename the column {name!r}.")
+    for parameter in own:
+        name = parameter.name
+        if name == parsed.outcome.expr or any(name == coefficient.term for coefficient in coefficients):
             raise ModelError(
-                f"The column {name!r} has the name of the {family.name} family's own parameter. "
+                f"The column {name!r} has the name of the family's own parameter. "
                 f"Rename it, for example with data.rename(columns={{{name!r}: '{name}_'}})."
             )
-        parameters[name] = Parameter(name, NONNEGATIVE)
+        parameters[name] = parameter
     if not parameters:
         raise ModelError("The formula leaves nothing to estimate. Add a term.")
     if parsed.strata:

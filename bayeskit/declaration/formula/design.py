@@ -97,7 +97,10 @@ class LinearPredictor(DataDependent):
 
     def written_out(self) -> str:
         coefficients = [child.name for child in self.children[0].children if isinstance(child, Parameter)]
-        return " + ".join("β[Intercept]" if name == "Intercept" else f"β[{name}]·{name}" for name in coefficients)
+        return " + ".join(
+            f"β[{coefficient}]" + f"·{column}" * (column != "Intercept")
+            for coefficient, column in zip(coefficients, self.design.names, strict=True)
+        )
 
 
 def build_design(parsed: Parsed, data: pd.DataFrame) -> Design:
@@ -118,8 +121,7 @@ def build_design(parsed: Parsed, data: pd.DataFrame) -> Design:
     _check_size(parsed, columns, len(data))
     matrix, spec = materialise(ModelSpec(formula=parsed.terms), columns, data.index)
     terms = [str(row.term) if row.term.degree else "Intercept" for row in spec.structure for _ in row.columns]
-    # With strata() the intercept is among the stratum effects.
-    first = 1 if parsed.strata else 0
+    first = int(parsed.has_baseline)  # The intercept is then among the baselines.
     return Design(spec, levels, list(spec.column_names)[first:], terms[first:], data, matrix[:, first:])
 
 

@@ -2,10 +2,11 @@
 
 import importlib
 import pkgutil
+from dataclasses import replace
 from functools import cache
 
 from bayeskit.declaration import distributions
-from bayeskit.declaration.distributions.base import Family
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family
 from bayeskit.errors import ModelError, suggestion
 
 # The operation that inverts each link.
@@ -16,6 +17,7 @@ INVERSE_LINKS = {
     "probit": "invprobit",
     "cloglog": "invcloglog",
     "inverse": "reciprocal",
+    "softmax": None,
 }
 
 
@@ -26,11 +28,31 @@ def families() -> dict[str, Family]:
     return {module.FAMILY.name: module.FAMILY for module in modules if hasattr(module, "FAMILY")}
 
 
-def family_and_link(name: str, link: str | None) -> tuple[Family, str]:
-    key = str(name).casefold()
-    family = families().get("normal" if key == "gaussian" else key)
+def family_and_link(name: str | type[Distribution], link: str | None) -> tuple[Family, str]:
+    if isinstance(name, type) and issubclass(name, Distribution):
+        family: Family | None = _family_of(name)
+    else:
+        key = str(name).casefold()
+        family = families().get("normal" if key == "gaussian" else key)
     if family is None:
         raise ModelError(f"There is no family {name!r}. The families are {', '.join(families())}.")
     if link is not None and link not in family.links:
         raise ModelError(f"The {family.name} family has no link {link!r}. {suggestion('', family.links)}")
     return family, link or family.links[0]
+
+
+def _family_of(distribution: type[Distribution]) -> Family:
+    """A user's distribution, with the predictor in its `location` and a parameter for each other argument."""
+    location, domains = str(distribution.location), getattr(distribution, "domains", {})
+    if location not in domains or distribution.__module__.startswith("bayeskit."):
+        raise ModelError(
+            "family= is a family's name, or a distribution of your own whose `location` names the argument that "
+            "the predictor sets."
+        )
+    links = ("log", "identity")
+    if domains[location].is_real or domains[location].is_bounded:
+        links = ("identity", "log") if domains[location].is_real else ("logit", "probit")
+    extras = {name: Extra(None, replace(domain, closed=True)) for name, domain in domains.items() if name != location}
+    return Family(
+        distribution.title(), lambda mean, **others: distribution(**{location: mean}, **others), links, extras
+    )

@@ -19,6 +19,8 @@ MOST_TERMS = 2000
 FROM_R = {
     "offset": "Name the column with offset= instead.",
     "cbind": "Put the successes on the left, and name the column of totals with trials=.",
+    "Surv": "Put the time on the left, and name the other columns with event= and entry=.",
+    "cluster": "Name the column with cluster= instead.",
     "factor": "Write C(column) for a factor.",
     "as.factor": "Write C(column) for a factor.",
     "ns": "Write cr(column, df=...) for a natural spline.",
@@ -34,6 +36,7 @@ class Parsed:
     strata: tuple[str, ...]
     columns: dict[str, list[str]]
     coded: dict[str, str]
+    has_baseline: bool
 
     @property
     def predictors(self) -> list[str]:
@@ -41,8 +44,11 @@ class Parsed:
         return list(dict.fromkeys(name for factor in factors for name in self.columns[factor]))
 
 
-def parse(text: str, available: Collection[str], reserved: Collection[str]) -> Parsed:
-    """`available` are the data's columns. A dot stands for all of them but the outcome and the `reserved`."""
+def parse(text: str, available: Collection[str], reserved: Collection[str], has_baseline: bool = False) -> Parsed:
+    """`available` are the data's columns. A dot stands for all of them but the outcome and the `reserved`.
+
+    A model that `has_baseline` of its own, such as cutpoints, codes its factors as beside an intercept.
+    """
     left, right = _sides(text, [name for name in available if name not in reserved])
     if len(left) != 1 or len(left[0].factors) != 1:
         raise ModelError(f"The formula {text!r} must have one outcome on the left. Write arithmetic as I(a + b).")
@@ -50,7 +56,7 @@ def parse(text: str, available: Collection[str], reserved: Collection[str]) -> P
     if any(len(term.factors) > 1 for term in strata_terms):
         raise ModelError("strata() cannot be part of an interaction. Write strata(a, b) for combinations of columns.")
     terms = [term for term in right if term not in strata_terms]
-    if strata_terms and not any(term.degree == 0 for term in terms):
+    if (strata_terms or has_baseline) and not any(term.degree == 0 for term in terms):
         # Stratum effects hold the intercept, so factors are coded as they are beside one.
         terms.insert(0, Term([Factor("1", eval_method="literal")]))
     columns, coded = {}, {}
@@ -69,7 +75,7 @@ def parse(text: str, available: Collection[str], reserved: Collection[str]) -> P
         strata_terms and not re.fullmatch(r"strata\(([^()]|`[^`]*`)+\)", str(strata_terms[0].factors[0].expr))
     ):
         raise ModelError("Write one strata() term that names columns: strata(a), or strata(a, b) for combinations.")
-    return Parsed(left[0].factors[0], SimpleFormula(terms), strata, columns, coded)
+    return Parsed(left[0].factors[0], SimpleFormula(terms), strata, columns, coded, has_baseline or bool(strata))
 
 
 def _sides(text: str, dot: list[str]) -> tuple[list[Term], list[Term]]:

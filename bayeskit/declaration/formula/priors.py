@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Family
+from bayeskit.declaration.distributions.base import Distribution, Family, plain
 from bayeskit.declaration.distributions.normal import Normal
-from bayeskit.declaration.expressions import Constant, Dot, Stack
-from bayeskit.declaration.formula.design import Design
+from bayeskit.declaration.distributions.uniform import Uniform
+from bayeskit.declaration.expressions import Constant, Dot, Expression, Stack
 from bayeskit.declaration.formula.families import INVERSE_LINKS
+from bayeskit.declaration.formula.parts import Part
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.ranges import Range
 from bayeskit.errors import DataError
 from bayeskit.numerics.arrays import Array, spans
 from bayeskit.tables import frames
@@ -23,33 +25,70 @@ WIDTH = 2.5
 LEAST_SPREAD = {"logit": 1.0, "probit": 0.6, "cloglog": 0.8, "log": 0.5}
 
 
-def with_default_priors(
-    declaration: Declaration, family: Family, link: str, design: Design, offset: str | None
+def default_priors(
+    declaration: Declaration, family: Family, link: str, parts: list[Part], offset: str | None
 ) -> dict[str, Parameter]:
+    """The parameters, each with its default prior."""
     (observed,) = declaration.observed.values()
-    weights = observed.frequencies
-    offsets = np.zeros(observed.rows) if offset is None else frames.numbers(design.source[offset])
-    centre, spread = _linked_outcome(observed, link, offsets, weights)
-    parameters = declaration.parameters
-    # Without a baseline, the coefficients must also reach the outcome's level.
-    has_baseline = declaration.strata is not None or "Intercept" in design.names
-    reach = WIDTH * (spread if has_baseline else float(np.hypot(spread, centre)))
-    means, spreads = _column_scales(design.matrix, weights)
-    priors: dict[str, Distribution] = {
-        name: Normal(0.0, _two_digits(reach / scale)) for name, scale in zip(design.names, spreads, strict=True)
-    }
-    if design.names[:1] == ["Intercept"]:
-        # The prior is on the predictor at the columns' means. An independent one on the intercept itself
-        # would have to be absurdly wide when a column, such as a year, lies far from zero.
-        slopes = Stack(children=tuple(parameters[name] for name in design.names[1:]))
-        shift = Dot(children=(Constant(means[1:], "x̄"), slopes))
-        priors["Intercept"] = Normal(centre - shift if slopes.children else centre, _two_digits(reach))
-    outcome_scale = _two_digits(WIDTH * (_moments(observed.outcomes, weights)[1] or spread))
-    priors |= {name: prior(outcome_scale) for name, prior in family.extras.items()}
+    weights, parameters = observed.frequencies, declaration.parameters
+    offsets = np.zeros(observed.rows) if offset is None else frames.numbers(frames.column(declaration.data, offset))
+    centre, spread = -float(_moments(offsets, weights)[0]), 1.0
+    if family.outcome in ("number", "binary"):
+        centre, spread = _linked_outcome(observed, family, link, offsets, weights)
+    priors: dict[str, Distribution] = {}
+    for name, extra in family.extras.items():
+        scale = spread if extra.is_linked else _moments(observed.outcomes, weights)[1] or spread
+        if extra.prior is not None:
+            priors[name] = extra.prior(_two_digits(WIDTH * scale))
+        elif extra.range.is_bounded:
+            priors[name] = Uniform(extra.range.lower, extra.range.upper)
+    for part in parts:
+        if part.extra is None:
+            has_baseline = part.has_baseline or "Intercept" in part.design.names
+            # Without a baseline, the coefficients must also reach the outcome's level.
+            reach = WIDTH * (spread if has_baseline else float(np.hypot(spread, centre)))
+            priors |= _coefficient_priors(part, weights, centre, reach, reach)
+        elif part.extra in priors:
+            level = _typical_level(priors[part.extra], family.extras[part.extra].range)
+            reach = WIDTH / 2 if "Intercept" in part.design.names else float(np.hypot(WIDTH, level))
+            priors |= _coefficient_priors(part, weights, level, WIDTH, reach)
+    if family.outcome == "ordered":
+        shares = np.cumsum(np.bincount(observed.outcomes.astype(int), weights))
+        cuts = Constant((np.log(shares[:-1] / (shares[-1] - shares[:-1])) - centre).round(1) + 0.0)
+        shift = _shift(parts[0].coefficients, _moments(parts[0].design.matrix, weights)[0])
+        priors["cut"] = Normal(cuts if shift is None else cuts + shift, WIDTH)
     return {
         name: replace(parameter, prior=priors[name], prior_is_default=True) if name in priors else parameter
         for name, parameter in parameters.items()
     }
+
+
+def _coefficient_priors(
+    part: Part, weights: Array, centre: float, level_reach: float, reach: float
+) -> dict[str, Distribution]:
+    means, spreads = _column_scales(part.design.matrix, weights)
+    priors: dict[str, Distribution] = {
+        coefficient.name: Normal(0.0, _two_digits(reach / scale))
+        for coefficient, scale in zip(part.coefficients, spreads, strict=True)
+    }
+    if part.design.names[:1] == ["Intercept"]:
+        # The prior is on the predictor at the columns' means. An independent one on the intercept itself
+        # would have to be absurdly wide when a column, such as a year, lies far from zero.
+        shift = _shift(part.coefficients[1:], means[1:])
+        priors[part.coefficients[0].name] = Normal(
+            centre if shift is None else centre - shift, _two_digits(level_reach)
+        )
+    return priors
+
+
+def _shift(slopes: list[Parameter], means: Array) -> Expression | None:
+    return Dot(children=(Constant(means, "x̄"), Stack(children=tuple(slopes)))) if slopes else None
+
+
+def _typical_level(prior: Distribution, within: Range) -> float:
+    """Roughly the median of a prior, on the unbounded scale."""
+    draws = prior.draw(np.random.default_rng(0), 2001, *map(plain, prior.arguments.values()))
+    return round(float(within.unconstrain(np.median(draws))), 1) + 0.0
 
 
 def _two_digits(value: float | Array) -> float:
@@ -71,13 +110,16 @@ def _column_scales(matrix: Array, weights: Array) -> tuple[Array, Array]:
     return means, np.where(is_indicator, 0.5, np.where(is_constant, np.abs(means), spreads))
 
 
-def _linked_outcome(observed: Observed, link: str, offsets: Array, weights: Array) -> tuple[float, float]:
+def _linked_outcome(
+    observed: Observed, family: Family, link: str, offsets: Array, weights: Array
+) -> tuple[float, float]:
     """The outcome's centre and SD on the scale of the link, less the offset."""
     distribution, inverse = observed.distribution, INVERSE_LINKS[link]
     to_link = (inverse and OPERATIONS[inverse].link) or (lambda mean: mean)
     y, trials = observed.outcomes, np.broadcast_to(observed.known.get("n", 1.0), observed.rows)
     # Half an event keeps a count of none, or of all, finite on the link's scale.
-    half = 0.5 * (distribution.support.whole and link != "identity")
+    half = 0.5 * (distribution.support.whole and link != "identity" and family.typical is None)
+    y = y if family.typical is None else family.typical(y)
     extra_trials = 2 * half * distribution.domains[str(distribution.location)].is_bounded
     overall = (weights @ y + half) / (weights @ trials + extra_trials)
     with np.errstate(all="ignore"):

@@ -19,6 +19,8 @@ WORD_PAIRS = [
     ("n", "y"),
     ("control", "case"),
     ("failure", "success"),
+    ("alive", "dead"),
+    ("censored", "event"),
     ("0", "1"),
 ]
 
@@ -69,21 +71,46 @@ def with_outcome(data: pd.DataFrame, parsed: Parsed) -> pd.DataFrame:
     return data.assign(**{name: matrix[:, 0]})
 
 
-def outcome_labels(values: pd.Series, family: Family) -> tuple[Any, Any] | None:
-    """The words for 0 and for 1, if the outcome is binary and given in words."""
+def outcome_labels(values: pd.Series, family: Family) -> tuple[Any, ...] | None:
+    """The words or codes for the outcome's categories, from the first, if it is not to be read as numbers."""
+    is_numeric = values.infer_objects().dtype.kind in "biuf"
     is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
-    if not family.takes_words or values.infer_objects().dtype.kind in "biuf":
+    if family.outcome == "ordered" and not (is_numeric or is_categorical):
+        raise DataError(
+            f"The outcome {values.name!r} holds words, whose order is unknown: {listing(values.unique())}. "
+            "Recode them as numbers, or make the column categorical with its categories in order."
+        )
+    if family.outcome in ("ordered", "categories"):
+        levels = tuple(frames.factor(values).categories)
+        if len(levels) < 2:
+            raise DataError(f"The outcome {values.name!r} has one value, {listing(levels)}. It needs at least two.")
+        return levels
+    if family.outcome != "binary" or is_numeric:
         return None
     if is_categorical and len(values.cat.categories) == 2:
-        return values.cat.categories[0], values.cat.categories[1]
-    levels = list(frames.factor(values).categories)
-    spelling = {str(level).strip().casefold(): level for level in levels}
-    for pair in WORD_PAIRS:
-        if spelling.keys() <= set(pair):
-            return spelling.get(pair[0], pair[0]), spelling.get(pair[1], pair[1])
+        return tuple(values.cat.categories)
+    levels = _known_words(values) or tuple(frames.factor(values).categories)
     if len(levels) != 2:
         raise DataError(
             f"The outcome {values.name!r} must have two values, but it has {len(levels)}: {listing(levels)}. "
             "Recode it as 0 and 1."
         )
-    return levels[0], levels[1]
+    return levels
+
+
+def _known_words(values: pd.Series) -> tuple[Any, ...] | None:
+    spelling = {str(level).strip().casefold(): level for level in frames.factor(values).categories}
+    pair = next((pair for pair in WORD_PAIRS if spelling.keys() <= set(pair)), None)
+    return pair and tuple(spelling.get(word, word) for word in pair)
+
+
+def with_event(data: pd.DataFrame, event: str | None) -> pd.DataFrame:
+    """The data with an event column of words, such as yes and no, turned into 1 and 0."""
+    if event is None or data[event].infer_objects().dtype.kind in "biuf":
+        return data
+    words = _known_words(data[event])
+    if words is None:
+        raise DataError(
+            f"The event column {event!r} holds {listing(data[event].unique())}. Recode it as 1 (seen) and 0 (censored)."
+        )
+    return data.assign(**{event: frames.level_codes(data[event], words)})

@@ -3,26 +3,46 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bayeskit.declaration.targets import Target
+from bayeskit.errors import NotApplicableError
+from bayeskit.likelihood.estimates import Estimates
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.quantities import Quantity
+from bayeskit.likelihood.shapes import Shape
+from bayeskit.numerics.arrays import Array
+
+type Elimination = Callable[[Problem, Target], Shape]
 
 
 @dataclass(frozen=True)
 class Kind:
     """One kind of likelihood. Its functions raise `NotApplicableError`, with the reason, where it has no place.
 
-    - `eliminate` gives the likelihood to profile, and the target in terms of that likelihood's parameters.
-    - `joint` gives the one likelihood of all the parameters that the kind leaves, for `fit`.
+    - `eliminate` gives a target's likelihood. `compared` does too, where `compare()` is to show it unasked.
+    - `joint` gives the one likelihood of all the parameters that the kind leaves, and `estimates` reads a fit off it.
     - `is_default` says whether the kind takes the place of `profile` for a target, or for a fit if given None.
-    - `is_compared` kinds appear in `compare()` wherever they apply.
-    - `is_density` says that the likelihood is the density of something observed.
     """
 
     name: str
     summary: str
-    eliminate: Callable[[Problem, Quantity], tuple[Likelihood, Quantity]]
+    eliminate: Elimination
     joint: Callable[[Problem], Likelihood]
-    is_default: Callable[[Problem, Quantity | None], bool] = lambda problem, quantity: False
-    is_compared: bool = True
-    is_density: bool = True
+    is_default: Callable[[Problem, Target | None], bool] = lambda problem, target: False
+    compared: Elimination | None = None
+    estimates: Callable[[Problem, Likelihood, Array], Estimates] = lambda problem, likelihood, positions: Estimates(
+        likelihood, problem.layout, positions
+    )
+
+
+def profile_of(joint: Callable[[Problem], Likelihood]) -> Elimination:
+    """The elimination that maximises a joint likelihood over whatever it still holds."""
+    return lambda problem, target: problem.profile(joint(problem), problem.quantity(target))
+
+
+def no_joint(name: str) -> Callable[[Problem], Likelihood]:
+    def refuse(problem: Problem) -> Likelihood:
+        raise NotApplicableError(
+            f"Each parameter has its own {name} likelihood. Ask for model.likelihood(target, kind='{name}')."
+        )
+
+    return refuse

@@ -1,35 +1,44 @@
-"""The conditional likelihood, where the nuisance parameters amount to one baseline for each group of rows."""
+"""The conditional likelihood: of the outcomes, given the sufficient statistics of the nuisance parameters."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayeskit.declaration.distributions.bernoulli import Bernoulli
 from bayeskit.declaration.distributions.binomial import Binomial
+from bayeskit.declaration.distributions.law import Law
 from bayeskit.declaration.distributions.poisson import Poisson
+from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, NotEstimableError
+from bayeskit.likelihood.exact import MOST_EDGES, ExactObjective
 from bayeskit.likelihood.given_totals import ConditionalObjective, trials_of
 from bayeskit.likelihood.kinds.base import Kind
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.nodes import Predictor, call
 from bayeskit.likelihood.objective import RowObjective
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.quantities import Quantity, parameter_quantity
+from bayeskit.likelihood.profiler import Profile
+from bayeskit.likelihood.quantities import Quantity
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 
-CANONICAL_LINKS = {Bernoulli: "expit", Binomial: "expit", Poisson: "exp"}
+# The longest exact recursion that `compare()` runs unasked.
+CHEAP_EDGES = 100_000
+CANONICAL_LINKS: dict[type[Law], str] = {Bernoulli: "expit", Binomial: "expit", Poisson: "exp"}
 
 
-def _canonical_link(problem: Problem) -> str | None:
+def canonical_link(problem: Problem) -> str | None:
     """The one canonical inverse link that every term has, if there is one."""
+    if problem.integers:
+        return None
     links = {term.location and term.location[0] for term in problem.terms}
     canonical = {CANONICAL_LINKS.get(term.distribution) for term in problem.terms}
     return links.pop() if len(links) == 1 and links == canonical else None
 
 
 def _require_canonical(problem: Problem) -> None:
-    if _canonical_link(problem) is None:
+    if canonical_link(problem) is None:
         raise NotApplicableError(
             "Conditioning needs binomial counts with linear log odds, or Poisson counts with a linear log mean."
         )
@@ -43,12 +52,11 @@ def _given_strata(problem: Problem) -> Likelihood:
     return problem.shared("conditional", build)
 
 
-def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantity]:
+def eliminate(problem: Problem, target: Target, budget: int = MOST_EDGES) -> Profile:
     _require_canonical(problem)
+    quantity = problem.quantity(target)
     if problem.declaration.strata is not None:
-        likelihood = _given_strata(problem)
-        problem.require_estimable(quantity, likelihood.objective)
-        return likelihood, quantity
+        return problem.profile(_given_strata(problem), quantity)
     contrast, full = quantity.contrast, problem.full.objective
     if contrast is None:
         raise NotApplicableError(
@@ -56,24 +64,33 @@ def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantit
             "nuisance parameters in."
         )
     problem.require_estimable(quantity, full)
-    assert isinstance(full, RowObjective)
-    codes, column = _groups_and_column(full, full.contrasts(contrast.coefficients(problem.layout.size)))
+    if full.size == 1:
+        raise NotApplicableError("There is no nuisance parameter: the profile likelihood is already a true one.")
     with np.errstate(all="ignore"):
-        objective = ConditionalObjective(
-            _stacked(full.bound, codes, column), codes.max() + 2, range(1, codes.max() + 2)
+        likelihood = _given_baselines(problem, quantity) or Likelihood(
+            ExactObjective(problem.terms, contrast.coefficients(problem.layout.size), budget),
+            "the exact likelihood given the other parameters' sufficient statistics",
+            keeps=[],
         )
+    return problem.profile(likelihood, replace(quantity, height=Predictor.scalar(0, offset=float(contrast.offset[0]))))
+
+
+def _given_baselines(problem: Problem, quantity: Quantity) -> Likelihood | None:
+    """Where the nuisance parameters amount to one baseline for each group of rows, the cost is linear in the rows."""
+    full = problem.full.objective
+    assert isinstance(full, RowObjective) and quantity.contrast is not None
+    codes, column = _groups_and_column(full, full.contrasts(quantity.contrast.coefficients(problem.layout.size)))
+    if codes.max() + 1 != full.size - 1:
+        return None
+    objective = ConditionalObjective(_stacked(full.bound, codes, column), codes.max() + 2, range(1, codes.max() + 2))
     if not objective.size:
         raise NotEstimableError(f"Given their total, the outcomes are fixed, so they say nothing of {quantity.name!r}.")
     method = "the exact likelihood given " + ("the total" if codes.max() == 0 else "each group's total")
-    return Likelihood(objective, method, keeps=[]), replace(
-        quantity, height=Predictor.scalar(0, offset=float(contrast.offset[0]))
-    )
+    return Likelihood(objective, method, keeps=[])
 
 
 def _groups_and_column(full: RowObjective, contrast: Array) -> tuple[Array, Array]:
     """Rows that every nuisance direction moves alike form a group. Returns those, and the target's column."""
-    if full.size == 1:
-        raise NotApplicableError("There is no nuisance parameter: the profile likelihood is already a true one.")
 
     def moved(direction: Array) -> Array:
         parts = [replace(term.predictors[0], offset=np.zeros(1)).at(direction) for term in full.bound]
@@ -88,11 +105,6 @@ def _groups_and_column(full: RowObjective, contrast: Array) -> tuple[Array, Arra
         codes = np.unique(codes * (len(moves) + 1) + clusters, return_inverse=True)[1]
         if codes.max() + 1 > full.size - 1:
             break
-    if codes.max() + 1 != full.size - 1:
-        raise NotApplicableError(
-            "The nuisance parameters are not one baseline for each group of rows, so no totals eliminate them. "
-            "Put the baselines in strata() to condition on them and maximise over the rest."
-        )
     return codes, moved(step)
 
 
@@ -117,14 +129,21 @@ def joint(problem: Problem) -> Likelihood:
             "Ask for model.likelihood(target, kind='conditional')."
         )
     # Beside one coefficient, the intercept is the effect of a single stratum.
-    slope = eliminate(problem, parameter_quantity(problem.layout, 1))[0]
+    slope = eliminate(problem, problem.element(1)).whole
     (term,) = slope.objective.terms
     swapped = term.with_predictors(lambda p: replace(p, columns=np.array([1]), level=np.zeros(1, dtype=int)))
     return Likelihood(ConditionalObjective(swapped, 2, range(1)), slope.method, [1])
 
 
-def is_default(problem: Problem, quantity: Quantity | None) -> bool:
-    return problem.declaration.strata is not None and _canonical_link(problem) is not None
+def is_default(problem: Problem, target: Target | None) -> bool:
+    return problem.declaration.strata is not None and canonical_link(problem) is not None
 
 
-KIND = Kind("conditional", "Baselines are conditioned away, given the totals.", eliminate, joint, is_default)
+KIND = Kind(
+    "conditional",
+    "Nuisance parameters are conditioned away, given their sufficient statistics.",
+    eliminate,
+    joint,
+    is_default,
+    partial(eliminate, budget=CHEAP_EDGES),
+)

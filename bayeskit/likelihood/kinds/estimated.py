@@ -5,24 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError
-from bayeskit.likelihood.kinds.base import Kind
+from bayeskit.likelihood.kinds.base import Kind, no_joint
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.objective import RowObjective
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.profiler import is_regular
-from bayeskit.likelihood.quantities import Quantity
+from bayeskit.likelihood.profiler import Profile
 
 
-def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantity]:
-    full, contrast = problem.full, quantity.contrast
+def eliminate(problem: Problem, target: Target) -> Profile:
+    full, quantity = problem.full, problem.quantity(target)
+    contrast = quantity.contrast
     problem.require_estimable(quantity, full.objective)
     axis = np.zeros(0) if contrast is None else contrast.coefficients(problem.layout.size)
     if contrast is None or np.count_nonzero(axis) != 1:
         raise NotApplicableError("The target is not a function of one parameter, so there are no others to hold fixed.")
-    if not is_regular(full):
+    if full.maximum.separation is not None or not (full.summits[0].settled or full.objective.has_kinks):
         raise NotApplicableError(
             "Some estimates are infinite, on a boundary or not unique, so they cannot be held fixed."
         )
@@ -37,20 +38,7 @@ def eliminate(problem: Problem, quantity: Quantity) -> tuple[Likelihood, Quantit
     objective = RowObjective(terms, Layout([Parameter("change", start=np.zeros(1))]), range(0))
     height = Predictor.scalar(0, offset=float(contrast.at(estimates)[0]))
     method = "the full likelihood with the other parameters held at their estimates"
-    return Likelihood(objective, method, keeps=[]), replace(quantity, height=height)
+    return problem.profile(Likelihood(objective, method, [], is_density=False), replace(quantity, height=height))
 
 
-def joint(problem: Problem) -> Likelihood:
-    raise NotApplicableError(
-        "Each parameter has its own estimated likelihood. Ask for model.likelihood(target, kind='estimated')."
-    )
-
-
-KIND = Kind(
-    "estimated",
-    "Other parameters are held at their estimates.",
-    eliminate,
-    joint,
-    is_compared=False,
-    is_density=False,
-)
+KIND = Kind("estimated", "Other parameters are held at their estimates.", eliminate, no_joint("estimated"))

@@ -1,0 +1,86 @@
+"""Symbolic log densities as PyTensor graphs: for users' distributions, and for tails that underflow in PyMC's own."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+
+from bayeskit.declaration import symbolic
+from bayeskit.declaration.distributions.law import Law
+from bayeskit.declaration.operations import OPERATIONS
+from bayeskit.numerics.arrays import Array
+
+type Tensor = Any
+
+
+class JetOp(Op):
+    """An elementwise function of arguments of one shape, and then its derivative in each."""
+
+    __props__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def make_node(self, *inputs: Tensor) -> Apply:
+        return Apply(self, list(inputs), [inputs[0].type() for _ in range(len(inputs) + 1)])
+
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Any]]) -> None:
+        with np.errstate(all="ignore"):
+            jet = symbolic.JETS[self.name](*inputs)
+            for storage, axes in zip(outputs, [(), *((axis,) for axis in range(len(inputs)))], strict=True):
+                storage[0] = np.ascontiguousarray(jet(*axes), dtype=float).reshape(inputs[0].shape)
+
+    def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
+        return [cotangents[0] * slope for slope in outputs[1:]]
+
+
+def _jet(name: str, *arguments: Tensor) -> Tensor:
+    return JetOp(name)(*pt.broadcast_arrays(*(pt.as_tensor(each).astype("float64") for each in arguments)))[0]
+
+
+def _operation(name: str) -> Callable[..., Tensor]:
+    return partial(OPERATIONS[name].tensor, pt)
+
+
+TENSOR: dict[str, Any] = {
+    **{name: _operation(name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "loggamma")},
+    **{name: partial(_jet, name) for name in symbolic.JETS},
+    "pi": np.pi,
+    "E": np.e,
+    "Partial": lambda value: value,
+    "Abs": pt.abs,
+    "Magnitude": pt.abs,
+    "Barred": lambda slack: pt.switch(slack >= 0, 0.0, -np.inf),
+    "CappedExp": pt.exp,
+    "Cloglog": _operation("invcloglog"),
+    "Expit": pt.sigmoid,
+    "Expm1": pt.expm1,
+    "Log1mexp": pt.log1mexp,
+    "Log1p": pt.log1p,
+    "LogCloglog": lambda x: pt.log1mexp(-pt.exp(x)),
+    "LogNdtr": lambda x: pm.logcdf(pm.Normal.dist(), x),
+    "Ndtr": _operation("invprobit"),
+    "Softplus": pt.softplus,
+    "Stirling": lambda _, x: pt.gammaln(x) - (x - 0.5) * pt.log(x) + x - symbolic.HALF_LOG_TWO_PI,
+    "Xlogy": lambda x, y: pt.switch(pt.eq(x, 0), 0.0, x * pt.log(y)),
+}
+
+
+@cache
+def _function(law: type[Law]) -> Callable[..., Tensor]:
+    return symbolic.numeric(law.log_density, 1 + len(law.domains), TENSOR)
+
+
+def log_density(law: type[Law], y: Tensor, *arguments: Tensor) -> Tensor:
+    """Minus infinity where an argument leaves its domain."""
+    tensors = [pt.as_tensor(each).astype("float64") for each in (y, *arguments)]
+    density = _function(law)(*tensors) + pt.zeros_like(tensors[0])
+    for argument, domain in zip(tensors[1:], law.domains.values(), strict=True):
+        if not domain.is_real:
+            density = pt.switch((argument >= domain.lower) & (argument <= domain.upper), density, -np.inf)
+    return density

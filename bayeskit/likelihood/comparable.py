@@ -1,0 +1,102 @@
+"""Whether two likelihoods are probabilities of the same thing, so that their ratio means something."""
+
+import numpy as np
+import pandas as pd
+
+from bayeskit.declaration.censoring import Window
+from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.declaration.observed import Observed
+from bayeskit.declaration.strata import stratified
+from bayeskit.errors import NotApplicableError, listing
+from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood.problem import Problem
+from bayeskit.numerics.arrays import Array
+
+REFUSED_KINDS = {
+    "penalized": "each model has its own penalty",
+    "robust": "the adjustment belongs to one target, not to a model",
+}
+
+
+def require_comparable(kind: str, first: Problem, second: Problem) -> None:
+    def refuse(reason: str) -> NotApplicableError:
+        return NotApplicableError(f"These fits cannot be compared: {reason}.")
+
+    if kind in REFUSED_KINDS:
+        raise refuse(f"{REFUSED_KINDS[kind]}. Compare the profile fits")
+    one, other = (list(problem.declaration.observed.values()) for problem in (first, second))
+    if first.count != second.count:
+        raise refuse(
+            f"they use different rows, {first.count:,.10g} and {second.count:,.10g}. Fit both to the same rows"
+        )
+    if {each.distribution.support.whole for each in one} != {
+        each.distribution.support.whole for each in other
+    } and kind != "partial":
+        raise refuse("one gives its responses probabilities and the other densities, which depend on their units")
+    frames = [problem.declaration.data for problem in (first, second)]
+    if any("Dropped" in caution for problem in (first, second) for caution in problem.declaration.cautions) and all(
+        frame is not None for frame in frames
+    ):
+        rows = [frame.index for frame in frames if frame is not None]
+        if rows[0].name == rows[1].name and len(rows[0]) == len(rows[1]) and len(rows[0].symmetric_difference(rows[1])):
+            raise refuse("they dropped different rows. Drop every incomplete row first, and fit both to the rest")
+    if not _same_rows(
+        *(
+            np.vstack([_responses(problem, each, kind) for each in problem.declaration.observed.values()])
+            for problem in (first, second)
+        )
+    ):
+        names = dict.fromkeys(each.name for each in (*one, *other))
+        given = ", or the strata that they are conditioned on," * (kind in ("conditional", "partial"))
+        raise refuse(
+            f"their responses ({listing(names)}){given} differ in some rows. Fit both to the same ones, on the same scale"
+        )
+    if kind == "marginal" and not _same_span(first, second):
+        raise refuse("their means differ, and so do the residuals. Compare the profile fits")
+
+
+def _responses(problem: Problem, observed: Observed, kind: str) -> Array:
+    """For each row, all that its probability is the probability of; and last its weight."""
+    y = observed.outcomes
+    # The components of a row are hashed into one number.
+    columns = [
+        y if y.ndim == 1 else y @ np.sqrt(np.arange(2, y.shape[1] + 2) + np.pi),
+        np.maximum(observed.known.get("n", 1.0), 0),
+    ]
+    columns += [*_ends(observed.censoring), *_ends(observed.truncation)]
+    keys = np.zeros(1)
+    if kind in ("conditional", "partial") and problem.declaration.strata is not None:
+        # Strata are known by who is in them, not by their labels.
+        codes = stratified(problem.declaration).codes
+        keys = np.bincount(codes, np.sin(observed.outcomes + 1) * observed.frequencies).round(8)[codes]
+    return np.column_stack(np.broadcast_arrays(*columns, keys, observed.frequencies))
+
+
+def _ends(window: Window | None) -> list[Array]:
+    ends = (None, None) if window is None else (window.after, window.until)
+    return [
+        np.where(window.rows, end, side * np.inf)
+        if window and isinstance(end, np.ndarray)
+        else np.full(1, side * np.inf)
+        for end, side in zip(ends, (-1, 1), strict=True)
+    ]
+
+
+def _same_rows(first: Array, second: Array) -> bool:
+    """Whatever their order, and whether they are repeated or weighted."""
+    rows = pd.DataFrame(np.vstack([first[:, :-1], second[:, :-1]]))
+    balance = pd.Series(np.append(first[:, -1], -second[:, -1])).groupby([rows[column] for column in rows]).sum()
+    return bool(np.abs(balance).max() < 1e-9)
+
+
+def _same_span(first: Problem, second: Problem) -> bool:
+    sizes = {problem.full.objective.size for problem in (first, second)}
+    return len(sizes) == 1 and bool(np.allclose(*(np.sort(_fitted(problem)) for problem in (first, second)), rtol=1e-8))
+
+
+def _fitted(problem: Problem) -> Array:
+    free = problem.full.objective.free(problem.full.summits[0].point)
+    means = [(term.arguments["mu"], len(term.y)) for term in problem.rowwise if term.distribution is Normal]
+    return np.concatenate(
+        [np.broadcast_to(mean.at(free) if isinstance(mean, Predictor) else mean, rows) for mean, rows in means]
+    )

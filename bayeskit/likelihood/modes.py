@@ -1,0 +1,58 @@
+"""What the form of a model says about the number of its modes."""
+
+import numpy as np
+
+from bayeskit.declaration.distributions.multivariate_normal import Multinormal
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.sufficiency import is_scalar
+from bayeskit.likelihood.terms import Term
+
+
+def has_one_mode(terms: list[Term]) -> bool:
+    """Whether each location is linear under a concave link, with at most one tame dispersion parameter in all."""
+    if is_saturated_multinormal(terms):
+        return True
+    dispersions: set[tuple[int, ...]] = set()
+    for term in terms:
+        law = term.distribution
+        for name, node in term.arguments.items():
+            if isinstance(node, np.ndarray):
+                continue
+            form = nodes.linear_form(node)
+            if form is None:
+                return False
+            if not law.is_concave_in(name, form[0]):
+                if name == law.location or name in law.other_guesses or not law.concave_links or not is_scalar(node):
+                    return False
+                dispersions.add(tuple(form[1].columns))
+    return len(dispersions) <= 1
+
+
+def is_regression(terms: list[Term]) -> bool:
+    """Whether each location is a link of a predictor, and each other unknown argument is one plain parameter."""
+    return all(
+        nodes.linear_form(node) is not None
+        if name == term.distribution.location
+        else is_scalar(node) and len(nodes.predictors(node)) == 1 and len(nodes.predictors(node)[0].columns) == 1
+        for term in terms
+        for name, node in term.arguments.items()
+        if not isinstance(node, np.ndarray)
+    )
+
+
+def is_saturated_multinormal(terms: list[Term]) -> bool:
+    """Whether every SD and correlation is a parameter of its own, and all the means are known or have one design."""
+    (term, *others), used = terms or [None], list[int]()
+    if term is None or others or not issubclass(term.distribution, Multinormal):
+        return False
+    designs = []
+    for name, node in term.arguments.items():
+        parts = nodes.predictors(node)
+        if name.startswith("mu["):
+            if isinstance(node, nodes.Call) or (parts and parts[0].level is not None):
+                return False
+            designs.append(parts[0].matrix[:, parts[0].matrix.any(axis=0)] if parts else np.zeros(0))
+        elif not name.startswith("y[") and not (len(parts) == 1 and len(parts[0].columns) == 1 and is_scalar(node)):
+            return False
+        used += [column for part in parts for column in part.columns[part.matrix.any(axis=0)].tolist()]
+    return len(used) == len(set(used)) and all(np.array_equal(design, designs[0]) for design in designs)

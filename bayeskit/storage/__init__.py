@@ -1,0 +1,1 @@
+"""Results in files: written atomically, and for `.nc` with a format version and a checksum."""
