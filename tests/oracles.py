@@ -140,3 +140,20 @@ def enumerated_conditional(design, y, trials, strata):
         return sum(each[0] - np.logaddexp.reduce(each[1:]) for each in logs)
 
     return loglik
+
+
+def efron_loglik(design, time, died, entry, strata):
+    """Cox's partial log-likelihood with Efron's ties, one risk set at a time."""
+    sets = []
+    for stratum, moment in set(zip(strata[died > 0], time[died > 0], strict=True)):
+        at_risk = (strata == stratum) & (entry < moment) & (moment <= time)
+        failing = at_risk & (time == moment) & (died > 0)
+        sets += [(at_risk - failing * tie / failing.sum()) for tie in range(failing.sum())]
+    with np.errstate(divide="ignore"):
+        shares = np.log(sets)
+
+    def loglik(beta):
+        hazards = design @ beta
+        return hazards[died > 0].sum() - np.logaddexp.reduce(shares + hazards, axis=1).sum()
+
+    return loglik

@@ -134,7 +134,6 @@ NOT_APPLICABLE = {
     "cannot average": lambda: formula("y ~ dose + strata(group)").average(dose=1),
     "cannot predict": lambda: formula("y ~ dose + strata(group)").fit().predict(),
     "whole numbers": lambda: formula("y ~ dose + strata(group)", changes={"n": 0.5}, weights="n").fit(),
-    "kink": lambda: bk.Model(y=bk.Laplace(MU, 1).observe([1, 2])).fit(),
 }
 CASES = [
     pytest.param(error, message, action, id=message)

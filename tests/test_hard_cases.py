@@ -247,3 +247,37 @@ def test_factor_surprises():
 def test_no_prior_or_jacobian_leaks_into_the_likelihood():
     fit = bk.Model(y=bk.Binomial(20, bk.probability("p", prior=bk.Beta(30, 3))).observe(7)).fit()
     assert (fit.estimates["p"], fit.se["p"]) == pytest.approx((0.35, 0.10665), abs=1e-5)
+
+
+def test_profiling_finds_a_better_optimum(monkeypatch):
+    y = [-9.0, -8.5, 2.0, 2.4, 3.1]
+    expected = bk.Model(y=bk.Cauchy(bk.real("centre"), 2.5).observe(y)).likelihood("centre")
+    starts = RowObjective.starts
+    monkeypatch.setattr(RowObjective, "starts", lambda objective: starts(objective)[:1])
+    model = bk.Model(y=bk.Cauchy(bk.real("centre", start=-8.7), 2.5).observe(y))
+    curve = model.likelihood("centre")
+    assert curve.estimate < -7
+    assert np.ravel(curve.interval(1000).pieces) == pytest.approx(np.ravel(expected.interval(1000).pieces))
+    assert curve.estimate == pytest.approx(expected.estimate) and curve(-8.0) == pytest.approx(expected(-8.0))
+
+
+def test_a_negative_binomial_at_its_poisson_limit():
+    data = {"y": [3, 4, 5] * 10}
+    with pytest.warns(bk.EstimateWarning, match="'alpha'"):
+        fit = bk.formula("y ~ 1", data, "negative_binomial").fit()
+    poisson, table = bk.formula("y ~ 1", data, "poisson").fit(), fit.intervals()
+    assert fit.loglik == pytest.approx(poisson.loglik, abs=1e-8)
+    assert table.loc["Intercept"].tolist()[:3] == pytest.approx(poisson.intervals().loc["Intercept"].tolist()[:3])
+    assert fit.se["Intercept"] == pytest.approx(poisson.se["Intercept"])
+    estimate, lower, upper, *status = table.loc["alpha"]
+    assert (estimate, upper, status) == (np.inf, np.inf, ["crossed", "unbounded"])
+    assert stats.nbinom.logpmf(data["y"], lower, lower / (lower + 4)).sum() == pytest.approx(fit.loglik - np.log(8))
+
+
+def test_a_far_censored_tail():
+    from test_pymc_graph import our_loglik, pymc_loglik
+
+    shape, rate = (bk.positive(name, prior=bk.HalfNormal(5)) for name in ("shape", "rate"))
+    model = bk.Model(y=bk.Gamma(shape, rate).observe(50, event=0))
+    for loglik in (our_loglik, pymc_loglik):
+        assert loglik(model, {"shape": 2, "rate": 1}) == pytest.approx(np.log(51) - 50, abs=1e-9)

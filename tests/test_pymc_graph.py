@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import stats
 
 import bayeskit as bk
@@ -25,19 +24,24 @@ from bayeskit.likelihood.terms import lower_terms
 
 for module in pkgutil.iter_modules(distributions.__path__):
     importlib.import_module(f"{distributions.__name__}.{module.name}")
-DISTRIBUTIONS = Distribution.__subclasses__()
+# Those with vectors for arguments, or that are only priors or have no density, are in OTHER_OBSERVATIONS or tested apart.
+DISTRIBUTIONS = [
+    family
+    for family in Distribution.__subclasses__()
+    if family.__module__.startswith("bayeskit.") and hasattr(family, "draw") and not family.structure
+]
 SCRIPTS = sorted((Path(__file__).parents[1] / "models").glob("*.py"))
 
 
 def pymc_loglik(model, values):
     declaration = model._declaration
-    plain = remove_value_transforms(model.to_pymc())
+    graph = model.to_pymc()
     vectors = parameter_values(declaration, values)
     point = {variable.name: variable.join(vectors) for variable in variables(declaration)}
-    logp = plain.logp(vars=plain.observed_RVs, jacobian=False)
+    plain = pm.do(graph, {name: np.asarray(value, graph[name].dtype) for name, value in point.items()}, prune_vars=True)
     # PyTensor's Python backend, with its stabilising rewrites, needs no compiler.
     mode = pm.pytensorf.get_mode("FAST_COMPILE").including("stabilize")
-    return float(plain.compile_fn(logp, inputs=plain.value_vars, on_unused_input="ignore", mode=mode)(point))
+    return float(plain.compile_fn(plain.observedlogp, inputs=[], mode=mode)({}))
 
 
 def our_loglik(model, values):
@@ -54,28 +58,84 @@ def with_any_priors(model):
     return model.with_priors({p.name: bk.Normal(0, 9) if p.range.is_real else bk.HalfNormal(9) for p in lacking})
 
 
-def with_free_arguments(family, weights=None):
-    arguments, values = [], {}
+def with_free_arguments(family, **options):
+    arguments, values = {}, {}
     for index, (name, domain) in enumerate(family.domains.items()):
         kind = bk.real if domain.is_real else bk.probability if domain.is_bounded else bk.positive
-        arguments.append(np.arange(400) % 9 if domain.whole else kind(name) + np.zeros(400))
-        values |= {} if domain.whole else {name: 0.3 if domain.is_bounded else 3.4 + 1.3 * index}
-    drawn = bk.Model(y=family(*arguments).observe()).simulate(values, seed=1).outcomes["y"]
-    return with_any_priors(bk.Model(y=family(*arguments).observe(drawn, weights=weights))), values
+        if domain.whole and all(each.whole for each in family.domains.values()):
+            values[name] = {"N": 40, "k": 15, "n": 9, "lower": 2, "upper": 11}[name]
+            arguments[name] = bk.integer(name, 0, 50) + np.zeros(400)
+        elif domain.whole:
+            arguments[name] = 1 + np.arange(400) % 9
+        else:
+            arguments[name], values[name] = kind(name) + np.zeros(400), 0.3 if domain.is_bounded else 3.4 + 1.3 * index
+    drawn = bk.Model(y=family(**arguments).observe()).simulate(values, seed=1).outcomes["y"]
+    options = {name: option(drawn) if callable(option) else option for name, option in options.items()}
+    return with_any_priors(bk.Model(y=family(**arguments).observe(**{"values": drawn} | options))), values
 
 
 @pytest.mark.parametrize("family", DISTRIBUTIONS, ids=lambda family: family.__name__)
 @pytest.mark.parametrize("weights", [None, np.arange(400) % 3 / 2], ids=["plain", "weighted"])
 def test_every_distribution_has_pymcs_density(family, weights):
-    model, values = with_free_arguments(family, weights)
+    model, values = with_free_arguments(family, weights=weights)
     assert our_loglik(model, values) == pytest.approx(pymc_loglik(model, values), rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    "family", [each for each in DISTRIBUTIONS if hasattr(each, "log_survival")], ids=lambda family: family.__name__
+)
+def test_every_tail_in_both_paths(family):
+    kinds = np.arange(400) % 4
+    model, values = with_free_arguments(
+        family,
+        values=None,
+        lower=lambda y: np.where(kinds == 1, -np.inf, y),
+        upper=lambda y: np.select([kinds == 2, kinds == 3], [np.inf, y + 1], y),
+        truncated=lambda y: (y.min() - 1e-3, None),
+        weights=np.arange(400) % 3,
+    )
+    assert np.isfinite(our_loglik(model, values))
+    assert our_loglik(model, values) == pytest.approx(pymc_loglik(model, values), rel=1e-9)
+
+
+X, SHARES = np.linspace(-1, 1, 300), {"s": [0.2, 0.5, 0.3]}
+SLOPE, SIMPLEX = bk.real("b"), bk.simplex("s", 3)
+OTHER_OBSERVATIONS = {
+    "categorical": (bk.Categorical([SIMPLEX[0] + 0 * X, SIMPLEX[1], SIMPLEX[2]]), SHARES),
+    "softmax": (bk.Categorical(logit_p=[0, SLOPE * X, 1 - SLOPE]), {"b": 1.2}),
+    "multinomial": (bk.Multinomial(1 + np.arange(300) % 7, SIMPLEX), SHARES),
+    "multinomial softmax": (bk.Multinomial(6, logit_p=[0, SLOPE * X, 1 - SLOPE]), {"b": 1.2}),
+    "ordinal": (bk.OrderedLogistic(SLOPE * X, bk.ordered("cut", 3)), {"b": 1.2, "cut": [-1, 0.2, 1]}),
+    "normals": (
+        bk.MvNormal([SLOPE * X, SLOPE, 0], sigma=bk.positive("sd", size=3), corr=bk.correlation("rho", 3)),
+        {"b": 1.2, "sd": [1, 2, 3], "rho": [0.5, -0.3, 0.1]},
+    ),
+    "known covariance": (bk.MvNormal([SLOPE * X, SLOPE], cov=[[2, 1], [1, 3]]), {"b": 1.2}),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_OBSERVATIONS)
+@pytest.mark.parametrize("weights", [None, np.arange(300) % 3 / 2], ids=["plain", "weighted"])
+def test_outcomes_with_several_categories_or_components(name, weights):
+    distribution, values = OTHER_OBSERVATIONS[name]
+    drawn = bk.Model(y=distribution.observe()).simulate(values, seed=1).outcomes["y"]
+    model = with_any_priors(bk.Model(y=distribution.observe(drawn, weights=weights)))
+    assert our_loglik(model, values) == pytest.approx(pymc_loglik(model, values), rel=1e-9)
+    fit = model.fit()
+    truth = np.concatenate([np.atleast_1d(values[each]) for each in model._declaration.parameters])
+    assert (np.abs(fit.estimates - truth) < 4 * fit.se).all()
 
 
 @pytest.mark.parametrize("family", DISTRIBUTIONS, ids=lambda family: family.__name__)
 def test_every_distribution_draws_as_pymc_does(family):
     model, values = with_free_arguments(family)
     graph = model.to_pymc()
-    theirs = pm.draw(pm.do(graph, values)["y"], draws=5, random_seed=1, mode="FAST_COMPILE").ravel()
+    theirs = pm.draw(
+        pm.do(graph, {name: np.asarray(value, graph[name].dtype) for name, value in values.items()})["y"],
+        draws=5,
+        random_seed=1,
+        mode="FAST_COMPILE",
+    ).ravel()
     ours = np.concatenate([model.simulate(values, seed=seed).outcomes["y"] for seed in range(5)])
     assert stats.ks_2samp(ours, theirs, method="asymp").pvalue > 1e-3
 
@@ -84,16 +144,21 @@ def test_every_distribution_draws_as_pymc_does(family):
     ("family", "link"), [(name, link) for name, family in families().items() for link in family.links]
 )
 def test_every_family_and_link(family, link):
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame({"x": rng.random(60), "g": rng.choice(list("abc"), 60), "n": 7, "o": rng.random(60) / 9})
-    data["y"] = 0.5 if family in ("gamma", "beta") else np.arange(60) % 2
-    trials = "n" if family == "binomial" else None
-    model = bk.formula("y ~ x + g", data, family, link=link, trials=trials, offset="o")
-    truth = {"Intercept": -0.9 if link == "log" else 0.3, "x": 0.3, "g[T.b]": 0.1, "g[T.c]": -0.1}
-    truth |= dict.fromkeys(families()[family].extras, 3.0)
-    model = model.simulate(truth, seed=1)
+    rng, declared = np.random.default_rng(0), families()[family]
+    data = pd.DataFrame({"x": rng.random(200), "g": rng.choice(list("abc"), 200), "n": 7, "o": rng.random(200) / 9})
+    data["y"] = (
+        0.5 if family in ("gamma", "beta") else np.arange(200) % 2 + (family in ("weibull", "lognormal", "geometric"))
+    )
+    options = {"trials": "n"} if declared.needs_trials else {} if family == "categorical" else {"offset": "o"}
+    model = bk.formula("y ~ x + g", data, family, link=link, **options)
+    truth = {"Intercept": -0.9 if link == "log" else 0.3, "x": 0.3, "psi": 0.6, "cut": 0.2} | dict.fromkeys(
+        declared.extras.keys() - {"psi"}, 3.0
+    )
+    truth = {name: truth.get(name, 0.1) for name in model._declaration.parameters}
+    model = model.simulate(truth, seed=1, **({"baseline": bk.Exponential(1)} if family == "cox" else {}))
     fit = model.fit()
-    assert pymc_loglik(model, truth) == pytest.approx(our_loglik(model, truth), rel=1e-10)
+    if family != "cox":
+        assert pymc_loglik(model, truth) == pytest.approx(our_loglik(model, truth), rel=1e-10)
     assert pymc_loglik(model, fit.estimates) == pytest.approx(fit.loglik, abs=1e-5)
 
 
@@ -104,6 +169,7 @@ def test_every_operation_and_its_derivatives(name):
     x = np.linspace(0.3, 0.9, 7)
     a, b = bk.real("a"), bk.real("b")
     operands = [a * x, b + x] if OPERATIONS[name].infix else [a * x + b / 10]
+    operands = [1.0 * (x > 0.5), a * x, bk.sin(b + x)] if name == "where" else operands
     model = with_any_priors(bk.Model(y=bk.Normal(apply(name, *operands), 0.7).observe(x)))
     point = np.array([0.8, 0.4])
     assert our_loglik(model, {"a": 0.8, "b": 0.4}) == pytest.approx(pymc_loglik(model, {"a": 0.8, "b": 0.4}))

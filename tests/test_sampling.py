@@ -1,5 +1,7 @@
 """NUTS against closed forms and quadrature. A `SamplingWarning` fails any test that does not expect it."""
 
+from pathlib import Path
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
@@ -142,3 +144,89 @@ def test_a_missing_prior_is_named_with_its_remedy():
     for ask in (model.sample, model.to_pymc, model.compare, model.conjugate):
         with pytest.raises(bk.ModelError, match=r"prior for 'mu'.*with_priors"):
             ask()
+
+
+def agrees(tree, name, mean, sd):
+    """The posterior mean lies within four Monte Carlo standard errors, and the SD within a tenth."""
+    draws = tree["posterior"][name]
+    error = az.mcse(tree, var_names=[name])[name].to_numpy()
+    assert (np.abs(draws.mean(["chain", "draw"]).to_numpy() - mean) < 4 * error).all()
+    assert draws.std(["chain", "draw"]).to_numpy() == pytest.approx(sd, rel=0.1)
+
+
+def moments(grid, logs):
+    chances = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
+    return grid @ chances, np.sqrt(grid**2 @ chances - (grid @ chances) ** 2)
+
+
+def test_a_cox_posterior_uses_the_partial_likelihood():
+    rng = np.random.default_rng(0)
+    data = {
+        "x": rng.normal(size=40),
+        "time": np.ceil(5 * rng.exponential(size=40)),
+        "died": rng.random(40) < 0.7,
+        "g": np.arange(40) % 2,
+    }
+    for terms in ("x", "x + strata(g)"):
+        model = bk.formula(f"time ~ {terms}", data, "cox", event="died", priors={"x": bk.Normal(1, 0.5)})
+        grid = np.linspace(-1.5, 2, 200)
+        agrees(model.sample(seed=1), "x", *moments(grid, model.likelihood("x").log(grid) - 2 * (grid - 1) ** 2))
+
+
+def test_a_censored_gamma_posterior():
+    y = np.array([1.0, 2.5, 0.7, 4, 4, 4, 1.9, 3.1])
+    shape = bk.positive("shape", prior=bk.Gamma(3, 1))
+    model, grid = bk.Model(y=bk.Gamma(shape, 1).observe(y, event=y < 4)), np.linspace(0.01, 12, 600)
+    logs = (
+        stats.gamma.logpdf(y[y < 4], grid[:, None]).sum(axis=1)
+        + 3 * stats.gamma.logsf(4, grid)
+        + stats.gamma.logpdf(grid, 3)
+    )
+    tree = model.sample(seed=1)
+    agrees(tree, "shape", *moments(grid, logs))
+    assert tree["log_likelihood"]["y"][0, 0, 3] == pytest.approx(stats.gamma.logsf(4, tree["posterior"]["shape"][0, 0]))
+
+
+def test_an_edge_is_sampled_without_divergences():
+    model = bk.Model(
+        y=bk.Uniform(0, bk.positive("end", prior=bk.Exponential(0.01))).observe([70, 11, 66, 5, 20, 4, 35, 40, 29, 8])
+    )
+    grid = np.linspace(70, 500, 20000)
+    agrees(model.sample(seed=1), "end", *moments(grid, -10 * np.log(grid) - grid / 100))
+
+
+def test_integers_are_summed_out_and_drawn_back():
+    counts, sizes = np.array([16, 18, 22, 25, 27]), np.arange(27, 121)
+    n = bk.integer("n", 1, 120, prior=bk.Poisson(50))
+    tree = bk.Model(y=bk.Binomial(n, bk.probability("p")).observe(counts)).sample(seed=1)
+    logs = np.log(special.comb(sizes[:, None], counts)).sum(axis=1) + special.betaln(
+        counts.sum() + 1, 5 * sizes - counts.sum() + 1
+    )
+    agrees(tree, "n", *moments(sizes, logs + stats.poisson.logpmf(sizes, 50)))
+
+
+def test_vectors_with_a_structure():
+    shares = bk.simplex("share", 3, prior=bk.Dirichlet([1, 2, 3]))
+    exact = stats.dirichlet([5, 2, 12])
+    agrees(
+        bk.Model(y=bk.Multinomial(13, shares).observe([4, 0, 9])).sample(seed=1),
+        "share",
+        exact.mean(),
+        np.sqrt(exact.var()),
+    )
+
+    y = np.random.default_rng(1).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 15)
+    rho, grid = bk.correlation("rho", 2, prior=bk.LKJCorr(eta=2)), np.linspace(-0.99, 0.99, 200)
+    model = bk.Model(y=bk.MvNormal([0, 0], sigma=1, corr=rho).observe(y))
+    logs = np.array([stats.multivariate_normal([0, 0], [[1, r], [r, 1]]).logpdf(y).sum() for r in grid]) + np.log1p(
+        -(grid**2)
+    )
+    agrees(model.sample(seed=1), "rho", *moments(grid, logs))
+
+
+def test_an_ordinal_posterior_is_near_its_likelihood():
+    path = Path(__file__).parent / "reference/data/housing.csv"
+    model = bk.formula("sat ~ infl + high_contact", path, "ordinal", weights="freq")
+    table = model.compare(["high_contact", "cut"], level=0.9586, seed=1).table.set_index("method")
+    columns = ["estimate", "lower", "upper"]
+    assert table.loc["mcmc", columns].to_numpy() == pytest.approx(table.loc["profile", columns].to_numpy(), abs=0.03)

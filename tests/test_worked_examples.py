@@ -120,3 +120,66 @@ def test_linear_model_profile_has_its_closed_form():
     values = np.array([-50, 0, 1, 1.3, 4, 1e4])
     expected = (1 + (values - estimate) ** 2 * (z @ z) / np.sum((y - estimate * z) ** 2)) ** (-len(data) / 2)
     assert curve.log(values) == pytest.approx(np.log(expected), abs=1e-7)
+
+
+def test_an_integer_count_of_diseased():
+    model = bk.Model(y=bk.HyperGeometric(100, bk.integer("D", 0, 100), 20).observe(5))
+    curve = model.likelihood("D")
+    assert (curve.estimate, *curve.interval(), *curve.interval(32)) == (25, 11, 44, 9, 50)
+    assert curve.is_true and model.fit().intervals().loc["D"].tolist() == [25, 11, 44, "crossed", "crossed"]
+    exact = model.conjugate()
+    assert exact["D"].mean() == pytest.approx(26.81818, abs=1e-5)
+    assert exact.log_evidence == pytest.approx(-np.log(21))
+    chances = exact["D"].pmf(np.arange(101))
+    order = np.argsort(-chances)
+    assert sorted(order[: np.searchsorted(np.cumsum(chances[order]), 0.95) + 1]) == list(range(12, 44))
+    row = model.compare(seed=1).table.set_index("paradigm").loc["bayesian"]
+    assert [row.estimate, row.lower, row.upper] == exact["D"].ppf([0.5, 0.025, 0.975]).tolist()
+
+
+def test_a_uniform_upper_end():
+    model = bk.Model(y=bk.Uniform(0, bk.positive("theta")).observe(TIMES))
+    curve = model.likelihood("theta")
+    assert answer(curve) == [70, 70, 86.180109] and curve.estimate == curve.interval().lower == 70
+    assert (
+        curve.interval().status == ("boundary", "crossed") and np.isnan(curve.se) and np.isnan(model.fit().se["theta"])
+    )
+    assert curve([69.99, 70, 140]) == pytest.approx([0, 1, 2.0**-10])
+
+
+def test_the_stopping_rule_changes_no_likelihood():
+    p = bk.probability("p")
+    waits = [3, 1, 2, 6, 1, 4, 3]
+    for observation in (
+        bk.Binomial(20, p).observe(7),
+        bk.NegativeBinomial(n=7, p=p).observe(13),
+        bk.Geometric(p).observe(waits),
+    ):
+        assert answer(bk.Model(y=observation).likelihood("p")) == [0.35, 0.162373, 0.576677]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_profile_that_rises_without_bound(seed):
+    rng, n = np.random.default_rng(seed), 10
+    theta = bk.real("theta")
+    model = bk.Model(
+        x=bk.Normal(theta, 1).observe(np.abs(rng.normal(size=n)) * 0.3**seed),
+        y=bk.Normal(bk.real("lam"), bk.exp(-n * theta**2 / 2)).observe(rng.normal()),
+    )
+    with pytest.raises(bk.UnboundedLikelihoodError):
+        model.likelihood("theta").interval()
+
+
+def test_independent_normal_estimates_combine_by_their_precisions():
+    estimates, errors = np.array([0.3, -0.2, 1.1, 0.6]), np.array([0.2, 0.5, 0.9, 0.1])
+    combined = bk.combine(
+        bk.Model(y=bk.Normal(bk.real("mu"), se).observe(y)).likelihood("mu")
+        for y, se in zip(estimates, errors, strict=True)
+    )
+    mean, se = np.average(estimates, weights=errors**-2), np.sum(errors**-2) ** -0.5
+    assert answer(combined) == [mean, *(mean + se * np.sqrt(2 * np.log(8)) * np.array([-1, 1]))]
+    assert (
+        combined.se == pytest.approx(se)
+        and combined.is_true
+        and combined.log(0) == pytest.approx(-((mean / se) ** 2) / 2)
+    )

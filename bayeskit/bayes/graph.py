@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import softmax
 
-from bayeskit.bayes.observations import add_observation, own_density, own_draws, pymc_arguments
+from bayeskit.bayes.observations import add_observation, density, own_draws, pymc_arguments
 from bayeskit.bayes.strata_graph import observe_by_stratum
 from bayeskit.bayes.variables import Variable, plain_labels, require_priors, safe, variables
 from bayeskit.declaration.distributions.base import Distribution
@@ -22,6 +22,7 @@ from bayeskit.declaration.ranges import Range
 from bayeskit.declaration.strata import stratified
 from bayeskit.errors import ModelError
 from bayeskit.likelihood.integration import log_prior
+from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.jets import correlation_matrices
 
 type Tensor = Any
@@ -71,6 +72,34 @@ def _reach(declaration: Declaration, parameter: Parameter) -> Range:
     if not ends.lower < ends.upper:
         raise ModelError(f"The prior of {parameter.name!r} rules out every value that the data allow. Widen it.")
     return ends
+
+
+def _transformed(name: str, parameter: Parameter, tensors: list[Tensor], reach: Range, dims: str | None) -> Tensor:
+    """A prior that needs a transform of ours, and so a starting point to suit: `initval=` would bar `pm.do`."""
+    prior, is_ordered = _prior(parameter), parameter.structure == "ordered"
+    ends = (end if np.isfinite(end) else None for end in (reach.lower, reach.upper))
+    transform = (
+        pm.distributions.transforms.ordered
+        if is_ordered
+        else None
+        if reach.is_real
+        else pm.distributions.transforms.Interval(*ends)
+    )
+    start = reach.constrain(np.linspace(-1, 1, parameter.length) if is_ordered else np.zeros(()))
+
+    def random(*values: Array, rng: np.random.Generator, size: Any) -> Array:
+        draws = own_draws(prior)(*values, rng=rng, size=size)
+        return np.sort(draws) if is_ordered else draws
+
+    return pm.CustomDist(
+        name,
+        *tensors,
+        logp=partial(density, prior),
+        random=random,
+        support_point=lambda variable, *_: pt.zeros_like(variable) + start,
+        default_transform=transform,
+        dims=dims,
+    )
 
 
 def _correlations(variable: Variable, eta: Tensor, dims: str | None) -> Tensor:
@@ -136,36 +165,18 @@ class _Graph:
         self.parameters |= {member.name: tensor[i] if is_term else tensor for i, member in enumerate(variable.members)}
 
     def _random(self, name: str, parameter: Parameter, tensors: list[Tensor], dims: str | None) -> Tensor:
-        prior, within = _prior(parameter), parameter.range
+        prior, within, reach = _prior(parameter), parameter.range, _reach(self.declaration, parameter)
+        arguments = pymc_arguments(prior, tensors)
         if parameter.structure == "simplex":
             return pm.Dirichlet(name, tensors[0] * np.ones(parameter.length), dims=dims)
-        arguments, options = pymc_arguments(prior, tensors), dict[str, Any](dims=dims)
-        reach = _reach(self.declaration, parameter)
-        if parameter.structure == "ordered":
-            options |= {
-                "transform": pm.distributions.transforms.ordered,
-                "initval": prior.prior_range().constrain(np.linspace(-1, 1, parameter.length)),
-            }
-        elif not within.whole and (reach != prior.prior_range() or (arguments is None and not reach.is_real)):
-            ends = (end if np.isfinite(end) else None for end in (reach.lower, reach.upper))
-            options |= {"default_transform": pm.distributions.transforms.Interval(*ends)}
-            options |= {
-                "initval": np.broadcast_to(
-                    reach.constrain(np.zeros(())), (self.model.dim_lengths[dims].eval(),) if dims else ()
-                )
-            }
-        if within.whole and not within.covers(prior.prior_range()):
-            values = np.arange(within.lower, within.upper + 1)
-            chances = softmax(log_prior(parameter, values))
+        if within.whole and (arguments is None or not within.covers(prior.prior_range())):
+            chances = softmax(log_prior(parameter, np.arange(within.lower, within.upper + 1)))
             return pm.CustomDist(
                 name, dist=lambda size: pm.Categorical.dist(chances, size=size) + int(within.lower), dtype="int64"
             )
-        if arguments is None:
-            dtype = "int64" if within.whole else "float64"
-            return pm.CustomDist(
-                name, *tensors, logp=partial(own_density, prior), random=own_draws(prior), dtype=dtype, **options
-            )
-        return getattr(pm, prior.title())(name, **arguments, **options)
+        if arguments is not None and parameter.structure is None and (within.whole or reach == prior.prior_range()):
+            return getattr(pm, prior.title())(name, **arguments, dims=dims)
+        return _transformed(name, parameter, tensors, reach, dims)
 
     def add_derived(self, name: str, expression: Expression) -> None:
         resolved, dims = self.resolver(expression, rows=False), None

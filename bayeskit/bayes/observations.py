@@ -32,8 +32,11 @@ def pymc_arguments(distribution: Distribution, tensors: list[Tensor]) -> dict[st
     return distribution.pymc_arguments(pt, typed)
 
 
-def own_density(distribution: Distribution, y: Tensor, *arguments: Tensor) -> Tensor:
-    """For a distribution that PyMC lacks."""
+def density(distribution: Distribution, y: Tensor, *arguments: Tensor) -> Tensor:
+    """PyMC's own log density, if it has the distribution."""
+    theirs = pymc_arguments(distribution, list(arguments))
+    if theirs is not None:
+        return pm.logp(getattr(pm, distribution.title()).dist(**theirs), y)
     named, support = dict(zip(distribution.domains, arguments, strict=True)), distribution.support
     lower, upper = (
         named.get(str(edge), end) for edge, end in zip(distribution.edges, (support.lower, support.upper), strict=True)
@@ -123,11 +126,7 @@ def _add_custom(
 
         densities, seen = pt.zeros(observed.rows), [at(value, exact) for value in values[:count]]
         if len(exact):
-            arguments, y = pymc_arguments(distribution, seen), at(outcomes, exact)
-            family = arguments and getattr(pm, distribution.title()).dist(**arguments)
-            densities = densities[exact].inc(
-                own_density(distribution, y, *seen) if arguments is None else pm.logp(family, y)
-            )
+            densities = densities[exact].inc(density(distribution, at(outcomes, exact), *seen))
         for piece in pieces:
             rows = np.arange(observed.rows) if piece.rows is None else np.flatnonzero(piece.rows)
             parts = (at(values[places[id(part)]], rows) for part in piece.arguments.values())

@@ -85,6 +85,8 @@ def _columns(terms: list[Term], contrast: Array) -> tuple[Array, Array, Array]:
     design, pivot = np.vstack(designs), int(np.abs(contrast).argmax())
     scores = design[:, pivot] / contrast[pivot]
     others = np.delete(design - np.outer(scores, contrast), pivot, axis=1)
+    if not others[scores != 0].any():
+        raise NotApplicableError("No other parameter bears on its rows, so conditioning would give the profile.")
     ones = np.ones(len(design))
     has_total = bool(np.allclose(others @ np.linalg.lstsq(others, ones)[0], ones, rtol=0, atol=1e-8))
     columns = [ones.astype(np.int64)] * has_total

@@ -62,7 +62,8 @@ class Line(Shape):
                 return heights, "unknown"
             heights.append(side * min(side * heights[-1] + step, side * edge))
             values, step = self._at(heights), 1.5 * step
-            if values[-1] < floor(max(values.max(), self._at(self._seeds).max())) or values[-1] == -np.inf:
+            is_falling = values[-1] <= values[-2] and values[-1] < floor(max(values.max(), self._at(self._seeds).max()))
+            if is_falling or values[-1] == -np.inf:
                 return heights, "fell"
             is_at_end = float(self.scale.constrain(np.array(heights[-1]))) in (self.lower, self.upper)
             if is_at_end or (len(heights) > 6 and np.ptp(values[-3:]) < LEVEL):

@@ -89,6 +89,11 @@ class Objective(ABC):
         """
         return -np.inf
 
+    @property
+    def edges(self) -> list[Term]:
+        """The constraints that keep each outcome inside a range that depends on the parameters."""
+        return []
+
     def restraint(self, centre: Array, unit: Array) -> Smooth:
         """A gentle pull towards `centre`, which keeps a search finite."""
         return partial(_logarithmic_pull, centre, unit, 1.0, self.levels)
@@ -192,6 +197,12 @@ class RowObjective(Objective):
                 local.value += float(0 * wall.values(point))  # NaN beyond the wall
         return local
 
+    @property
+    def edges(self) -> list[Term]:
+        return [
+            term for term in self.bound if term.distribution is Constraint and term.rows is not None and term.predictors
+        ]
+
     def _rounded(self, width: float) -> list[RowSum]:
         if width not in self._rounded_sums:
             terms = (term.rounded(width) for term in self._summed)
@@ -266,7 +277,8 @@ class RowObjective(Objective):
         sharpest = -np.inf
         for term in self.bound:
             unknown = term.arguments.keys() - term.known.keys()
-            if term.distribution.is_density and not unknown <= {term.distribution.location}:
+            has_fixed_spread = term.known and unknown <= {term.distribution.location}
+            if term.distribution.is_density and not has_fixed_spread:
                 columns = own("y", term.arguments) or [term.y]
                 sizes = sum(np.log(_sizes(y, is_relative)) for y in columns)
                 sharpest = max(sharpest, float(np.max(self._row_densities(term, point) + sizes)))

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeskit.declaration.distributions.law import Constraint
 from bayeskit.errors import ConvergenceError, ModelError, NotEstimableError
 from bayeskit.likelihood.climbing import Summit, heading
 from bayeskit.likelihood.direct import direct_drops, direct_limits
@@ -17,7 +16,7 @@ from bayeskit.likelihood.ratios import RatioTracer
 from bayeskit.likelihood.runaway import is_on_wall, limit_under_separation
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.likelihood.tracing import HigherPointError, Knot, Limit, Tracer
-from bayeskit.numerics.arrays import Array, rounded
+from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.newton import Frame
 from bayeskit.results.interval import End, Interval
 
@@ -160,8 +159,7 @@ class _Ridges:
 
     @property
     def _has_bounded_top(self) -> bool:
-        edges = any(term.distribution is Constraint and term.rows is not None for term in self.objective.terms)
-        return (self.objective.has_kinks or edges) and self.maximum.separation is None
+        return bool(self.objective.has_kinks or self.objective.edges) and self.maximum.separation is None
 
     def _final_height(self, trail: Array, last: float) -> float:
         if self.maximum.separation is not None:
@@ -192,8 +190,7 @@ class _Ridges:
         value = float(self.quantity.scale.constrain(np.array(self.peak.height)))
         if np.isfinite(self.peak.height) and np.isnan(self.peak.error):
             # The path stops a hair short of a boundary.
-            accuracy = 1e-8 * self.tracer.spread * float(self.quantity.scale.slope(np.array(self.peak.height)))
-            return rounded(value, accuracy) if 0 < accuracy < np.inf else value
+            return self.tracer.tidy(value, float(self.quantity.scale.slope(np.array(self.peak.height))), share=1e-8)
         return value
 
     @cached_property

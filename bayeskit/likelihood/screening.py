@@ -25,7 +25,7 @@ def screened_points(terms: list[Term], layout: Layout, base: Array, is_known: Ar
     candidates = drawn = np.where(kept, base, drawn)
     for term in terms if layout.size <= MOST_LINEAR else ():
         location = str(term.distribution.location)
-        rough = term.distribution.guess(term.y, term.known).get(location)
+        rough = term.guess().get(location)
         if rough is not None and isinstance(term.arguments[location], Call):
             drawn = _with_linear_parts_fitted(term.arguments[location], rough, layout, drawn)
             candidates = np.vstack([candidates[:CANDIDATES], drawn])

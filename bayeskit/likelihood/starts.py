@@ -27,7 +27,7 @@ MOST_SEARCHED = 50
 def _guesses(term: Term, flat: bool, instead: dict[str, float] | None = None) -> list[tuple[Predictor, Array]]:
     """Each predictor that is directly an argument's link, with rough values for it."""
     found = []
-    for name, rough in term.distribution.guess(term.y, term.known).items():
+    for name, rough in term.guess().items():
         rough = np.array([instead[name]]) if instead and name in instead else rough
         node = term.arguments[name]
         if isinstance(node, nodes.Call) and node.function == "add" and isinstance(node.arguments[0], np.ndarray):

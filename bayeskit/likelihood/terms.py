@@ -29,7 +29,8 @@ MANY_LEVELS = 30
 class Term:
     """Outcomes `y` with frequencies `weights`, under a law with these arguments.
 
-    `rows` are their positions in the observation, several of whose terms may share a row.
+    `rows` are their positions in the observation, several of whose terms may share a row. If censoring has
+    split a continuous sample, `peers` are the outcomes of all of it.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Term:
     arguments: dict[str, Node]
     weights: Array
     rows: Array | None = None
+    peers: Array | None = None
 
     @property
     def known(self) -> dict[str, Array]:
@@ -52,6 +54,14 @@ class Term:
         """The inverse link and linear predictor, if the term is a generalised linear model."""
         name = self.distribution.location
         return None if name is None else nodes.linear_form(self.arguments[name])
+
+    def guess(self) -> dict[str, Array]:
+        law = self.distribution
+        if self.peers is None:
+            return law.guess(self.y, self.known)
+        # A few rows, or rows that were all censored at one time, say nothing of the spread.
+        shared = law.guess(self.peers, {name: values[:1] for name, values in self.known.items()})
+        return law.guess(self.y, self.known) | {name: rough for name, rough in shared.items() if len(rough) == 1}
 
     def log_density(self) -> Call:
         return Call(self.distribution, (self.y, *self.arguments.values()))
@@ -145,6 +155,8 @@ def _pieces(observed: Observed, lower: lowering.Lowering) -> Iterator[Term]:
             key: part if isinstance(part, np.ndarray) else lower(part) for key, part in piece.arguments.items()
         }
         term = Term(observed.name, piece.law, piece.y, arguments, observed.frequencies, np.arange(observed.rows))
+        if observed.censoring is not None and not piece.law.support.whole:
+            term = replace(term, peers=piece.y)
         if piece.rows is None or piece.rows.all():
             yield term
         elif piece.rows.any():

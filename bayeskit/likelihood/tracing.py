@@ -8,6 +8,7 @@ from itertools import count, cycle, islice, product
 import numpy as np
 
 from bayeskit.errors import ConvergenceError
+from bayeskit.likelihood import nodes
 from bayeskit.likelihood.climbing import Summit, approach, climb
 from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.quantities import Height
@@ -277,7 +278,7 @@ class Tracer:
             step = 1.1 * self.spread * np.sqrt(2 * (knot.drop - cutoff))
             history, is_level = self._outwards(knot, side * np.inf, step, cutoff)
             if history[-1].drop >= cutoff:
-                return Limit(side * np.inf if is_level else history[-1].height, crossed=False)
+                return Limit(side * np.inf if is_level else self._edge(history[-1], side), crossed=False)
             crossing = self._crossing(history[-2], history[-1], cutoff)
             if self._growth(crossing) > 1e50 and not self.objective.unimodal:
                 # The profile fell only because a parameter that was running off has overflowed.
@@ -288,6 +289,17 @@ class Tracer:
             if (knot := self.best(crossing)).drop <= cutoff + 1e-6 or knot is crossing:
                 return Limit(crossing.height, crossed=True)
         raise self.lost()
+
+    def _edge(self, knot: Knot, side: float) -> float:
+        """A walk stops a hair short of where an outcome leaves its range. Its slack says by how much."""
+        step = 1e-4 * self.spread
+        points = knot.summit.anchor.point + np.outer([0, -side * step], knot.tangent)
+        rooms = [np.array([np.inf])]
+        for term in self.objective.edges:
+            here, behind = nodes.value(term.arguments["slack"], points)
+            rooms.append(step * (here / (behind - here))[behind > here])
+        room = np.concatenate(rooms).min()
+        return knot.height + side * room if room < step else knot.height
 
     def _dip(self, near: Knot, far: Knot, cutoff: float) -> Knot | None:
         """A knot below the cut-off between two above it, if their slopes show a valley."""
@@ -347,7 +359,12 @@ class Tracer:
             "little about some parameter. Simplify the model or, in bk.Model, narrow the ranges or give start=."
         )
 
-    def tidy(self, value: float, slope: float) -> float:
+    def tidy(self, value: float, slope: float, share: float = 50 * EDGE) -> float:
         """A value at an edge, without the digits that only show how closely the edge was approached."""
-        accuracy = 50 * EDGE * self.spread * slope
+        edges = self.objective.edges
+        accuracy = self.spread * slope * share if not edges else 1e-9 * self.spread * slope + 1e-14 * abs(value)
+        for term in edges:
+            nearest = term.y[np.abs(term.y - value).argmin()]
+            if abs(nearest - value) < 100 * accuracy:
+                return float(nearest)
         return rounded(value, accuracy) if 0 < accuracy < np.inf else value

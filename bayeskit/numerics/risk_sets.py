@@ -29,7 +29,7 @@ class Sweep:
     transposed: sparse.csc_array
 
     def accumulated(self, values: Array, onward: bool) -> Array:
-        blocks = values.reshape(-1, self.length, values.shape[-1])
+        blocks = values.reshape(len(values) // self.length, self.length, values.shape[-1])
         sums = blocks.cumsum(axis=1) if onward else blocks[:, ::-1].cumsum(axis=1)[:, ::-1]
         return sums.reshape(values.shape)
 

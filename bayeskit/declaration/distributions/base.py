@@ -150,7 +150,7 @@ def plain(value: Operand) -> Any:
 
 def spread(y: Array) -> Array:
     """A positive scale for outcomes, even when they are all alike."""
-    return np.atleast_1d(np.std(y) or np.abs(y).max() or 1.0)
+    return np.atleast_1d((np.ptp(y) and np.std(y)) or np.abs(y).max() or 1.0)
 
 
 def two_point_rule(mean: Array, variance: Array) -> tuple[Array, Array]:
