@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := .venv/bin
 
-.PHONY: demo test lint install-check benchmark-conjugate benchmark-peers
+.PHONY: demo test lint install-check benchmark-conjugate benchmark-peers benchmark-sweep
 
 demo: .venv/.ready
 	$(RUN)/python models/birth_weight.py
@@ -21,6 +21,9 @@ install-check: .venv/.ready
 
 benchmark-conjugate: .venv/.ready
 	$(RUN)/python benchmarks/conjugate.py
+
+benchmark-sweep: .venv/.ready
+	$(RUN)/python benchmarks/sweep.py
 
 benchmark-peers: .venv/.ready
 	$(UV) pip install --quiet --compile-bytecode --python .venv --editable . --group peers

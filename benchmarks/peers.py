@@ -1,6 +1,6 @@
 """Times bayeskit beside its peers in one run, on one thread each, and checks that the answers agree.
 
-Needs `Rscript` with MASS and survival, and the `peers` dependency group. A peer that is absent is reported
+Needs `Rscript` with MASS, survival and ordinal, and the `peers` dependency group. A peer that is absent is reported
 as skipped. Name tasks on the command line to run only those.
 """
 
@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ import bayeskit as bk
 HERE = Path(__file__).parent
 # The confidence level whose profile interval is the 1/8 likelihood interval.
 LEVEL = stats.chi2.cdf(2 * np.log(8), 1)
+MATCHED = "y ~ a + b + c + strata(s)"
 BIRTHS = "low ~ age + lwt + race + smoke + ptl + ht + ui"
 
 
@@ -59,14 +61,14 @@ def in_r(data, call):
     return Run(float(seconds), np.array([row.split() for row in rows], dtype=float))
 
 
-def firthmodels(design, y):
+def firthmodels(design, y, penalty_weight=0):
     if importlib.util.find_spec("firthmodels") is None:
         return None
     from firthmodels import FirthLogisticRegression
 
     def limits():
         return np.roll(
-            FirthLogisticRegression(penalty_weight=0).fit(design, y).conf_int(1 - LEVEL, method="pl"),
+            FirthLogisticRegression(penalty_weight=penalty_weight).fit(design, y).conf_int(1 - LEVEL, method="pl"),
             1,
             axis=0,
         )
@@ -74,8 +76,8 @@ def firthmodels(design, y):
     return timed(limits)
 
 
-def our_limits(model):
-    return model.fit().intervals()[["lower", "upper"]]
+def our_limits(model, kind=None):
+    return model.fit(kind).intervals()[["lower", "upper"]]
 
 
 def logistic_task(data, formula, design):
@@ -119,12 +121,15 @@ def logistic_large():
     return logistic_task(*simulated_logistic(50_000))
 
 
-def matched_sets(cases, size, strata):
+def matched_data(cases, size, strata):
     rng = np.random.default_rng(strata)
     data = pd.DataFrame(rng.normal(size=(size * strata, 3)), columns=["a", "b", "c"])
     risk = (data @ [0.5, -0.3, 0.1] + rng.gumbel(size=len(data))).to_numpy().reshape(strata, size)
-    data = data.assign(y=(risk >= np.sort(risk)[:, [-cases]]).ravel() * 1, s=np.arange(len(data)) // size)
-    formula = "y ~ a + b + c + strata(s)"
+    return data.assign(y=(risk >= np.sort(risk)[:, [-cases]]).ravel() * 1, s=np.arange(len(data)) // size)
+
+
+def matched_sets(cases, size, strata):
+    data, formula = matched_data(cases, size, strata), MATCHED
 
     def estimates():
         fit = bk.formula(formula, data, "bernoulli").fit()
@@ -166,6 +171,146 @@ def nonlinear():
     level = 2 * stats.t.cdf(np.sqrt(10 * (8 ** (2 / 12) - 1)), 10) - 1
     call = f"confint(nls(rate ~ top * conc / (half + conc), d, list(top = 200, half = 0.1)), level = {level})"
     return {"Python": timed(limits)}, {"R confint(nls)": (in_r(data, call), 1e-3)}
+
+
+def reference(name):
+    return pd.read_csv(HERE.parent / "tests/reference/data" / f"{name}.csv")
+
+
+def against_refits(data, formula, family, fit, **options):
+    """R has no exact profile for these models, so it refits with an offset inside a root finder (see peer.R)."""
+
+    def ours():
+        table = our_limits(bk.formula(formula, data, family, **options))
+        return table[~table.index.str.match(r"Intercept|alpha|shape|cut\[")]
+
+    terms = formula.split("~")[1].split("+ strata")[0]
+    return {"formula": timed(ours)}, {"R, refits": (in_r(data, f"refit_limits(~ {terms}, function(X, o) {fit})"), 1e-5)}
+
+
+def simulated_outcomes(rows, columns):
+    rng = np.random.default_rng(rows)
+    data = pd.DataFrame(rng.normal(size=(rows, columns)), columns=[f"x{index}" for index in range(columns)])
+    eta, terms = data @ rng.normal(0, 0.25, columns), " + ".join(data.columns)
+    times, ends = np.exp(eta) * rng.weibull(1.3, rows), rng.exponential(2, rows)
+    data = data.assign(
+        count=rng.poisson(np.exp(1 + eta) * rng.gamma(2, 0.5, rows)),
+        grade=np.searchsorted([-1, 0, 1.5], rng.logistic(eta)),
+        time=np.ceil(365 * np.minimum(times, ends)),
+        died=1 * (times < ends),
+    )
+    return data, terms
+
+
+NEGATIVE_BINOMIAL = "glm.nb(d${} ~ X + offset(o), control = glm.control(1e-10, 50))"
+WEIBULL, COX = "survreg(Surv(d$time, d$died) ~ X + offset(o))", "coxph(Surv(d$time, d${}) ~ X + offset(o))"
+
+
+def negative_binomial():
+    """Negative binomial, 146 x 7: declare, fit, all limits"""
+    return against_refits(
+        reference("quine"),
+        "days ~ aboriginal + male + age + slow",
+        "negative_binomial",
+        NEGATIVE_BINOMIAL.format("days"),
+    )
+
+
+def negative_binomial_large():
+    """Negative binomial, 10,000 x 6: declare, fit, all limits"""
+    data, terms = simulated_outcomes(10_000, 6)
+    return against_refits(data, f"count ~ {terms}", "negative_binomial", NEGATIVE_BINOMIAL.format("count"))
+
+
+def weibull():
+    """Weibull, 227 x 4: declare, fit, all limits"""
+    return against_refits(reference("lung"), "time ~ age + female + ecog", "weibull", WEIBULL, event="died")
+
+
+def weibull_large():
+    """Weibull, 10,000 x 6: declare, fit, all limits"""
+    data, terms = simulated_outcomes(10_000, 6)
+    return against_refits(data, f"time ~ {terms}", "weibull", WEIBULL, event="died")
+
+
+def cox():
+    """Cox, 137 x 5: declare, fit, all limits"""
+    return against_refits(
+        reference("veteran"), "time ~ test + karno + celltype", "cox", COX.format("status"), event="status"
+    )
+
+
+def cox_large():
+    """Cox, 10,000 x 6: declare, fit, all limits"""
+    data, terms = simulated_outcomes(10_000, 6)
+    return against_refits(data, f"time ~ {terms}", "cox", COX.format("died"), event="died")
+
+
+def ordinal_task(data, outcome, terms, weights=None):
+    def ours():
+        table = our_limits(bk.formula(f"{outcome} ~ {terms}", data, "ordinal", weights=weights))
+        return table[~table.index.str.startswith("cut[")]
+
+    arguments = f"factor({outcome}) ~ {terms}, data = d" + f", weights = {weights}" * bool(weights)
+    return {"formula": timed(ours)}, {
+        "R confint(polr)": (in_r(data, f"confint(polr({arguments}, Hess = TRUE), level = L)"), 1e-3),
+        "R confint(clm)": (in_r(data, f"confint(ordinal::clm({arguments}), level = L)"), 1e-3),
+    }
+
+
+def ordinal():
+    """Ordinal, 72 weighted rows x 6: declare, fit, all limits"""
+    return ordinal_task(reference("housing"), "sat", "infl + type + high_contact", "freq")
+
+
+def ordinal_large():
+    """Ordinal, 10,000 x 6: declare, fit, all limits"""
+    data, terms = simulated_outcomes(10_000, 6)
+    return ordinal_task(data, "grade", terms)
+
+
+def matched_limits():
+    """Conditional logistic, 83 strata x 2: declare, fit, all limits"""
+    fit = "clogit(d$case ~ X + offset(o) + strata(d$stratum))"
+    return against_refits(bk.example("infert"), "case ~ spontaneous + induced + strata(stratum)", "bernoulli", fit)
+
+
+def matched_limits_large():
+    """Conditional logistic, 2,000 strata of 5 with 2 cases x 3: declare, fit, all limits"""
+    fit = "clogit(d$y ~ X + offset(o) + strata(d$s))"
+    return against_refits(matched_data(2, 5, 2000), MATCHED, "bernoulli", fit)
+
+
+def firth():
+    """Firth's logistic regression, 1,000 x 50: declare, fit, all limits"""
+    data, formula, design = simulated_logistic(1000, 50)
+    matrix, y = np.column_stack([np.ones(len(data)), design]), data.y.to_numpy()
+
+    def declared():
+        return our_limits(bk.Model(y=bk.Bernoulli(logit_p=matrix @ bk.real("beta", size=51)).observe(y)), "penalized")
+
+    ours = {
+        "formula": timed(lambda: our_limits(bk.formula(formula, data, "bernoulli"), "penalized")),
+        "Python": timed(declared),
+    }
+    return ours, {"firthmodels": (firthmodels(design, y, penalty_weight=0.5), 1e-3)}
+
+
+def growth():
+    """Growth with size: declare, fit, all limits"""
+    print(f"\n{growth.__doc__}")
+    for rows in (10_000, 100_000, 1_000_000):
+        data, terms = simulated_outcomes(rows, 6)
+        data["time"] += np.random.default_rng(0).random(rows)
+        data["entry"] = data.time * np.random.default_rng(1).random(rows)
+        for entry in (None, "entry"):
+            model = partial(bk.formula, f"time ~ {terms}", data, "cox", event="died", entry=entry)
+            seconds = timed(lambda model=model: our_limits(model())).seconds
+            print(f"  Cox, {rows:,} x 6, no ties{', delayed entry' * bool(entry)}: {seconds:.3f} s")
+    for strata in (1000, 10_000, 100_000):
+        data = matched_data(2, 5, strata)
+        seconds = timed(lambda data=data: our_limits(bk.formula(MATCHED, data, "bernoulli"))).seconds
+        print(f"  conditional logistic, {strata:,} strata of 5 with 2 cases: {seconds:.3f} s")
 
 
 def fresh(*command):
@@ -241,11 +386,23 @@ def main(names):
         conditional_two_cases,
         poisson,
         nonlinear,
+        negative_binomial,
+        negative_binomial_large,
+        weibull,
+        weibull_large,
+        cox,
+        cox_large,
+        ordinal,
+        ordinal_large,
+        matched_limits,
+        matched_limits_large,
+        firth,
         whole_job,
     ]
     agreed = [report(task) for task in tasks if task.__name__ in names or not names]
-    if "budgets" in names or not names:
-        budgets()
+    for measure in (growth, budgets):
+        if measure.__name__ in names or not names:
+            measure()
     return int(not all(agreed))
 
 

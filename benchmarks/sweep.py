@@ -36,6 +36,7 @@ class Search:
         self.case, self.rng, self.size = case, rng, len(case.scales)
         spreads = rng.choice([0.5, 2, 6], (300, 1))
         self.starts = np.vstack([hint, *case.starts, rng.normal(size=(300, self.size)) * spreads])
+        self.given = len(self.starts)
 
     def loss(self, free, held):
         points = np.atleast_2d(free) if held is None else np.insert(np.atleast_2d(free), *held, axis=1)
@@ -66,7 +67,7 @@ class Search:
         if not starts.shape[1]:
             return -self.loss(starts[:1], held)[0]
         order = np.argsort(self.loss(starts, held))
-        picks = [0, *order[[0, 1, 3, 10, 30] + [2, 5, 7, 20, 60, 100] * thorough]]
+        picks = [0, len(starts) - self.given, *order[[0, 1, 3, 10, 30] + [2, 5, 7, 20, 60, 100] * thorough]]
         loss, point = min((self.climb(starts[pick], held, thorough) for pick in picks), key=lambda pair: pair[0])
         self.starts = np.vstack([point if held is None else np.insert(point, *held), self.starts])
         return -loss

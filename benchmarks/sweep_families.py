@@ -69,11 +69,10 @@ def log_poisson(y, eta):
 
 def log_student(z, nu):
     nu = np.minimum(nu, 1e15)
-    return (
-        -special.betaln(np.minimum(nu, 1e6) / 2, 0.5)
-        - np.log(np.minimum(nu, 1e6)) / 2
-        - (nu + 1) / 2 * np.log1p(z**2 / nu)
+    constant = np.where(
+        nu < 300, -special.betaln(nu / 2, 0.5) - np.log(nu) / 2, log_normal(0) - 1 / (4 * nu) + 1 / (24 * nu**3)
     )
+    return constant - (nu + 1) / 2 * np.log1p(z**2 / nu)
 
 
 def log_gamma(d, eta, shape):

@@ -4,10 +4,12 @@ Every limit iterates with the one Hessian from the maximum, so a step costs a gr
 each pass over the data. A limit is accepted only once it lies on the cut-off with its nuisance score at zero.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayeskit.likelihood.climbing import Summit
-from bayeskit.likelihood.objective import Objective
+from bayeskit.likelihood.objective import Objective, Slopes
 from bayeskit.numerics.arrays import Array, spans
 
 MOST_STEPS = 40
@@ -17,28 +19,65 @@ ACCURACY = 1e-9
 
 def direct_limits(objective: Objective, summit: Summit, contrasts: Array, drop: float | Array) -> Array:
     """The lowest and highest value of each contrast within its `drop` of the summit. NaN where that failed."""
-    solver = summit.frame.solver
-    normals = np.concatenate([-contrasts, contrasts])
-    ridges = solver.solve(normals)
+    normals, drops = np.concatenate([-contrasts, contrasts]), np.tile(np.broadcast_to(drop, len(contrasts)), 2)
+    ridges = summit.frame.solver.solve(normals)
     ridges /= np.sqrt(np.sum(ridges * normals, axis=1))[:, None]
-    drops = np.tile(np.broadcast_to(drop, len(contrasts)), 2)
-    points = summit.point + np.sqrt(2 * drops)[:, None] * ridges
-    limits, active = np.full(len(normals), np.nan), np.arange(len(normals))
-    previous = 2 * drops
+    points, stand_in = summit.point + np.sqrt(2 * drops)[:, None] * ridges, objective.stand_in(summit.frame)
+    if stand_in is None:
+        points = _solved(lambda points, _: objective.slopes(points), summit, ridges, drops, points)
+    else:
+        points = _corrected(objective, stand_in, summit, ridges, drops, points)
+    limits = np.sum(points * normals, axis=1)
+    return np.column_stack([-limits[: len(contrasts)], limits[len(contrasts) :]])
+
+
+def _solved(
+    slopes: Callable[[Array, Array], tuple[Array, Array]], summit: Summit, ridges: Array, drops: Array, points: Array
+) -> Array:
+    """The point at each limit, or NaN. `slopes` takes points and the numbers of the limits that they belong to."""
+    solved, active, previous = np.full(points.shape, np.nan), np.arange(len(points)), 2 * drops
     for _ in range(MOST_STEPS):
-        values, gradients = objective.slopes(points)
-        newton = solver.solve(gradients)
+        values, gradients = slopes(points, active)
+        newton = summit.frame.solver.solve(gradients)
         slope, climb = -np.sum(gradients * ridges, axis=1), np.sum(gradients * newton, axis=1)
         along = np.sqrt(np.maximum(2 * (values - summit.value + drops[active]) + climb, 0.0))
         points = points + newton + along[:, None] * ridges
         length = np.maximum(climb - slope**2, 0.0) + (along - slope) ** 2
         done = (length * np.sqrt(np.minimum(length / previous, 1.0)) < ACCURACY) & (length < 1e-5) & (slope > 0)
-        limits[active[done]] = np.sum(points[done] * normals[active[done]], axis=1)
+        solved[active[done]] = points[done]
         going = ~done & (length < 2 * previous) & (length < 20)
         if not going.any():
             break
         active, points, ridges, previous = active[going], points[going], ridges[going], length[going]
-    return np.column_stack([-limits[: len(contrasts)], limits[len(contrasts) :]])
+    return solved
+
+
+def _corrected(
+    objective: Objective, stand_in: Slopes, summit: Summit, ridges: Array, drops: Array, points: Array
+) -> Array:
+    """Solve on a cheap stand-in, adding to it for each limit the plane by which it last missed the objective."""
+    heights, tilts, pending = np.zeros(len(points)), np.zeros(points.shape), np.arange(len(points))
+    errors = np.full(len(points), np.inf)
+
+    def slopes(points: Array, active: Array) -> tuple[Array, Array]:
+        (values, gradients), own = stand_in(points), pending[active]
+        return values + heights[own] + np.sum(tilts[own] * points, axis=1), gradients + tilts[own]
+
+    for _ in range(MOST_STEPS):
+        points[pending] = _solved(slopes, summit, ridges[pending], drops[pending], points[pending])
+        pending = pending[(errors[pending] > 10 * ACCURACY) & np.isfinite(points[pending, 0])]
+        if not len(pending):
+            break
+        values, gradients = objective.slopes(points[pending])
+        rough_values, rough_gradients = slopes(points[pending], np.arange(len(pending)))
+        misses = gradients - rough_gradients
+        heights[pending] += values - rough_values - np.sum(misses * points[pending], axis=1)
+        tilts[pending] += misses
+        # The point now moves by about the miss, and the plane is then off by its square times the miss in curvature.
+        squares = np.sum(misses * summit.frame.solver.solve(misses), axis=1)
+        errors[pending] = squares * np.sqrt(np.where(np.isinf(errors[pending]), squares / drops[pending], 1.0))
+    points[pending] = np.nan
+    return points
 
 
 def direct_drops(objective: Objective, summit: Summit, contrasts: Array, changes: Array) -> Array:

@@ -1,6 +1,7 @@
 """Objectives: log-likelihoods in standard coordinates, which is all that the profiler knows of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 
@@ -23,13 +24,16 @@ from bayeskit.likelihood.sufficiency import rotated
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow, Solver, positive
-from bayeskit.numerics.newton import Local, Smooth
+from bayeskit.numerics.newton import Frame, Local, Smooth
 
 # A row whose outcome is predicted to within this may be on its way to certainty.
 NEARLY_CERTAIN = 1e-6
 # With fewer rows than this for each parameter, heavy tails and mixtures often have modes that only a profile meets.
 ROWS_FOR_ONE_MODE = 15
 LINK_RANGES = {"identity": REAL, "exp": NONNEGATIVE, "expit": UNIT, "invprobit": UNIT, "invcloglog": UNIT}
+
+
+type Slopes = Callable[[Array], tuple[Array, Array]]
 
 
 class Objective(ABC):
@@ -66,6 +70,10 @@ class Objective(ABC):
 
     def values(self, points: Array) -> Array:
         return self.slopes(points)[0]
+
+    def stand_in(self, frame: Frame) -> Slopes | None:
+        """Something far cheaper than `slopes` that agrees with it to second order at this point, if there is one."""
+        return None
 
     @abstractmethod
     def starts(self) -> Array:

@@ -169,7 +169,7 @@ class _Ridges:
         if not sign:
             # What is left of the penalty's pull is a hundredth of what it was one stage before.
             return last + (last - heights[1]) / 99 if abs(last - heights[2]) < 1e-3 * abs(last - heights[1]) else last
-        if self.objective.unimodal:
+        if self.objective.unimodal and not self._has_bounded_top:
             return sign * np.inf
         # What converges slowly enough looks like running off, but then the profile falls again beyond it.
         origin = self._origin(self.likelihood.summits[0])

@@ -1,6 +1,6 @@
 """Following one ridge of a profile, step by step, for the cases that direct solution cannot settle."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, cycle, islice, product
@@ -40,6 +40,13 @@ class Knot:
     slope: float
     summit: Summit
     tangent: Array
+
+
+class OffRidgeError(Exception):
+    """The outer end of a bracket lies on a lower ridge than this knot, which is beside it and still inside."""
+
+    def __init__(self, knot: Knot) -> None:
+        self.knot = knot
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +117,10 @@ class Tracer:
     def _advance(self, knot: Knot, goal: float, failures: Iterator[int]) -> Knot | None:
         """One step towards `goal`, as long as can safely be taken. None at the edge of the range."""
         step, blocked = goal - knot.height, np.inf
+        if (room := self._room(knot, np.sign(step))) < abs(step):
+            if room < EDGE * self.spread + 1e-14 * abs(knot.height):
+                return None
+            step = 0.999 * np.copysign(room, step)
         while True:
             anchor, height = knot.summit.anchor, goal if step == goal - knot.height else knot.height + step
             point = self.level(height).restore(anchor.point + step * knot.tangent, anchor.across)
@@ -279,7 +290,11 @@ class Tracer:
             history, is_level = self._outwards(knot, side * np.inf, step, cutoff)
             if history[-1].drop >= cutoff:
                 return Limit(side * np.inf if is_level else self._edge(history[-1], side), crossed=False)
-            crossing = self._crossing(history[-2], history[-1], cutoff)
+            try:
+                crossing = self._crossing(history[-2], history[-1], cutoff)
+            except OffRidgeError as stray:
+                knot = self.best(stray.knot)
+                continue
             if self._growth(crossing) > 1e50 and not self.objective.unimodal:
                 # The profile fell only because a parameter that was running off has overflowed.
                 before = self.reach(history[-2], (history[-2].height + 3 * crossing.height) / 4)
@@ -290,16 +305,19 @@ class Tracer:
                 return Limit(crossing.height, crossed=True)
         raise self.lost()
 
-    def _edge(self, knot: Knot, side: float) -> float:
-        """A walk stops a hair short of where an outcome leaves its range. Its slack says by how much."""
-        step = 1e-4 * self.spread
-        points = knot.summit.anchor.point + np.outer([0, -side * step], knot.tangent)
-        rooms = [np.array([np.inf])]
+    def _room(self, knot: Knot, side: float) -> float:
+        """How far the ridge's tangent goes before an outcome leaves its range."""
+        step, rooms = 1e-4 * self.spread, [np.array([np.inf])]
         for term in self.objective.edges:
+            points = knot.summit.anchor.point + np.outer([0, -side * step], knot.tangent)
             here, behind = nodes.value(term.arguments["slack"], points)
             rooms.append(step * (here / (behind - here))[behind > here])
-        room = np.concatenate(rooms).min()
-        return knot.height + side * room if room < step else knot.height
+        return float(np.concatenate(rooms).min())
+
+    def _edge(self, knot: Knot, side: float) -> float:
+        """A walk stops a hair short of an edge."""
+        room = self._room(knot, side)
+        return knot.height + side * room if room < 1e-4 * self.spread else knot.height
 
     def _dip(self, near: Knot, far: Knot, cutoff: float) -> Knot | None:
         """A knot below the cut-off between two above it, if their slopes show a valley."""
@@ -324,6 +342,8 @@ class Tracer:
                 # On one ridge any neighbour will do. With several, only the inner side stays on the right one.
                 nearby = [knot for knot in knots.values() if self.objective.unimodal or knot.drop >= cutoff]
                 knots[height] = self.reach(min(nearby, key=lambda knot: abs(knot.height - height)), height)
+                if not self.objective.unimodal:
+                    self._require_one_ridge(*_bracket(knots.values(), cutoff))
             # The signed root of the drop is nearly linear in the height.
             miss = np.sqrt(-cutoff) - np.sqrt(-knots[height].drop)
             return 0.0 if abs(miss) < 1e-10 else float(miss)
@@ -340,10 +360,14 @@ class Tracer:
             raise self.lost()
         return self._jump(list(knots.values()), cutoff, width)
 
+    def _require_one_ridge(self, inside: Knot, outside: Knot) -> None:
+        gap, steepest = abs(inside.height - outside.height), max(abs(inside.slope), abs(outside.slope))
+        if gap < 0.05 * self.spread and inside.drop - outside.drop > 1e-3 + 5 * gap * steepest:
+            raise OffRidgeError(inside)
+
     def _jump(self, knots: list[Knot], cutoff: float, width: float) -> Knot:
         """Close in on a jump from both sides. No climb converges on the jump itself, so a failure is passed over."""
-        sides = ([knot for knot in knots if (knot.drop >= cutoff) == is_inside] for is_inside in (True, False))
-        last, first = min(product(*sides), key=lambda pair: abs(pair[0].height - pair[1].height))
+        last, first = _bracket(knots, cutoff)
         for share in islice(cycle((0.382, 0.707)), 60):
             gap = first.height - last.height
             if abs(gap) < 2e-6 * min(width, self.spread):
@@ -368,3 +392,10 @@ class Tracer:
             if abs(nearest - value) < 100 * accuracy:
                 return float(nearest)
         return rounded(value, accuracy) if 0 < accuracy < np.inf else value
+
+
+def _bracket(knots: Collection[Knot], cutoff: float) -> tuple[Knot, Knot]:
+    """The closest pair of a knot above the cut-off and one below it."""
+    sides = ([knot for knot in knots if (knot.drop >= cutoff) == is_inside] for is_inside in (True, False))
+    inside, outside = min(product(*sides), key=lambda pair: abs(pair[0].height - pair[1].height))
+    return inside, outside

@@ -15,12 +15,12 @@ from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.kinds import conditional, robust
 from bayeskit.likelihood.kinds.base import Kind, profile_of
 from bayeskit.likelihood.maximum import Likelihood
-from bayeskit.likelihood.objective import Adjusted, Objective, RowObjective
+from bayeskit.likelihood.objective import Adjusted, Objective, RowObjective, Slopes
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow
-from bayeskit.numerics.newton import Local, maximise
+from bayeskit.numerics.newton import Frame, Local, maximise
 
 MOST_PARAMETERS = 300
 # With fewer rows than this for each parameter, the penalty can add a mode.
@@ -51,6 +51,18 @@ class Penalized(Adjusted):
             values[index] += penalty.value
             gradients[index] += penalty.gradient
         return values, gradients
+
+    def stand_in(self, frame: Frame) -> Slopes:
+        penalty = frame.local.plus(self.base.local(frame.point), -1.0)
+
+        def slopes(points: Array) -> tuple[Array, Array]:
+            (values, gradients), moves = self.base.slopes(points), points - frame.point
+            bends = moves @ penalty.information.dense
+            return values + penalty.value + np.sum(
+                moves * (penalty.gradient - bends / 2), axis=1
+            ), gradients + penalty.gradient - bends
+
+        return slopes
 
     @cached_property
     def _starts(self) -> Array:
