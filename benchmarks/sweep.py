@@ -76,8 +76,9 @@ class Search:
         """The highest value, with a much harder search if a first one falls short of what bayeskit claims."""
         value = self.highest(held)
         if value < goal - TOLERANCE:
-            for share in (0.3, 0.6, 0.8) if held else ():
+            for share in 1.5 ** np.arange(-7, 0) if held else ():
                 self.highest((held[0], (1 - share) * self.best[held[0]] + share * held[1]))
+                self.starts = np.vstack([self.best + 1.5 * (self.starts[0] - self.best), self.starts])
             value = max(value, self.highest(held, thorough=True))
         return value
 
@@ -112,7 +113,7 @@ def fault_in(case, fit, table, rng):
                 found = search.reaching(cutoff, (index, limit))
                 is_right = found > cutoff and search.highest((index, limit + sign * 1e-6)) < cutoff
             if not is_right:
-                return f"{names[index]} has {side} limit {row[side]:.6g} ({status}), where the drop is {fit.loglik - found:.5f}"
+                return f"{names[index]}: the drop at {row[side]:.6g} ({side}, {status}) is {fit.loglik - found:.5f}"
     return None
 
 

@@ -101,3 +101,17 @@ def test_what_a_cox_model_refuses():
         declare(survival_data(1).assign(entry=lambda data: data.time))
     with pytest.raises(bk.DataError, match="0 or 1"):
         declare(survival_data(1).assign(died=lambda data: data.died + 1))
+
+
+def test_survival_curves_match_the_survival_package():
+    # R 4.2, survival 3.5: summary(survfit(coxph(Surv(time, status) ~ karno + strata(celltype)), new), times)
+    data = Path(__file__).parent / "reference/data/veteran.csv"
+    fit = bk.formula("time ~ karno + strata(celltype)", data, "cox", event="status").fit()
+    curves = fit.survival([0, 30, 100], {"karno": [40, 80], "celltype": ["adeno", "squamous"]})
+    assert curves.to_numpy().ravel() == pytest.approx(
+        [1.0000000000, 0.5792635910, 0.0173714159, 1.0000000000, 0.8936218965, 0.7992609596], rel=1e-7
+    )
+    weibull = bk.formula("time ~ karno", data, "weibull", event="status").fit()
+    scale = np.exp(weibull.estimates["Intercept"] + 40 * weibull.estimates["karno"])
+    expected = np.exp(-((np.array([0, 30]) / scale) ** weibull.estimates["shape"]))
+    assert weibull.survival([0, 30], {"karno": [40]}).iloc[0].to_numpy() == pytest.approx(expected)

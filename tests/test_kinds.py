@@ -56,7 +56,7 @@ def test_exact_regression_against_every_outcome(family, seed):
 
 def test_too_large_an_exact_problem_is_refused(births):
     model = bk.formula("low ~ age + lwt + race + smoke + ptl", births, "bernoulli")
-    with pytest.raises(bk.NotApplicableError, match=r"20,000,000 steps.*modified"):
+    with pytest.raises(bk.NotApplicableError, match=r"10,000,000 steps.*modified"):
         model.likelihood("smoke", kind="conditional")
     with pytest.raises(bk.NotApplicableError, match=r"continuous.*modified"):
         bk.formula("low ~ np.log(lwt) + smoke", births, "bernoulli").likelihood("smoke", kind="conditional")

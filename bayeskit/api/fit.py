@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from bayeskit.api.arguments import as_list, checked_k
+from bayeskit.api.arguments import as_list, checked_k, numbers
 from bayeskit.api.curve import Curve
 from bayeskit.declaration import targets
 from bayeskit.declaration.expressions import Expression
@@ -24,6 +24,7 @@ from bayeskit.likelihood.kinds.robust import Robust, has_clusters
 from bayeskit.likelihood.prediction import Prediction
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.quantities import Quantity
+from bayeskit.likelihood.survival import survival
 from bayeskit.reporting.text import Text, fit_summary
 from bayeskit.results.interval import End, Interval
 from bayeskit.results.versus import Versus
@@ -144,12 +145,13 @@ class Fit:
         )
 
     def versus(self, other: "Fit") -> Versus:
-        """The likelihood ratio, deviance, AIC and BIC of this fit against another of the same rows, responses and kind."""
+        """The likelihood ratio, deviance, AIC and BIC against another fit of the same rows, responses and kind."""
         if not isinstance(other, Fit):
             raise ModelError(f"versus() takes another fit, from model.fit(), not a {type(other).__name__}.")
         if self.kind != other.kind:
             raise NotApplicableError(
-                f"These fits cannot be compared: their kinds differ, {self.kind} and {other.kind}. Fit both with one kind=."
+                f"These fits cannot be compared: their kinds differ, {self.kind} and {other.kind}. "
+                "Fit both with one kind=."
             )
         require_comparable(self.kind, self._problem, other._problem)
         return Versus(self.loglik - other.loglik, self._size - other._size, self.aic - other.aic, self.bic - other.bic)
@@ -219,22 +221,39 @@ class Fit:
         name = declaration.only_observation(observation, "predict")
         responses = declaration.observations[name].responses()
         means = responses or {name: without_strata(declaration.observations[name].response())}
-        data, rows = declaration.data, declaration.observed[name].rows
-        index = data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
-        if new is not None:
-            data = own_frame(new, list(means.values()))
-            index = data.index
-        resolver, parts = declaration.resolver(data), {}
-        for label, mean in means.items():
-            resolved = resolver(mean, rows=True)
-            if new is not None and resolver.shape(resolved) and not columns_in(mean):
-                raise ModelError(
-                    f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name)."
-                )
-            parts[label] = self._predicted(resolved, index, k)
+        data, index = self._rows_for(name, list(means.values()), new)
+        resolver = declaration.resolver(data)
+        parts = {label: self._predicted(resolver(mean, rows=True), index, k) for label, mean in means.items()}
         if responses is None:
             return parts[name].rename(name) if k is None else parts[name]
         return pd.DataFrame(parts).rename_axis(columns=name) if k is None else pd.concat(parts, names=[name])
+
+    def survival(self, times: Any, new: frames.Data = None, *, observation: str | None = None) -> pd.DataFrame:
+        """The chance that an outcome exceeds each of the `times` (the columns), for new rows or the model's own."""
+        declaration, times = self._problem.declaration, np.ravel(numbers(times, "survival()"))
+        if not declaration.is_cox:
+            declaration.refuse_strata("predict")
+        if self._likelihood.keeps is not None or np.isnan(self._values).any() or self._likelihood.maximum.separation:
+            raise NotApplicableError("A survival curve needs a finite estimate of every parameter.")
+        name = declaration.only_observation(observation, "predict")
+        written = declaration.observations[name]
+        data, index = self._rows_for(name, list(written.distribution.arguments.values()), new)
+        layout, fixed = self._fitted.layout, {key: np.array([value]) for key, value in self._fitted.fixed.items()}
+        values = layout.natural(self._likelihood.objective.free(self._likelihood.summits[0].point)) | fixed
+        chances = np.broadcast_to(survival(self._problem, written, values, data, times), (len(times), len(index)))
+        return pd.DataFrame(chances.T.copy(), index, pd.Index(times, name=name))
+
+    def _rows_for(self, name: str, expressions: list[Expression], new: frames.Data) -> tuple[Any, pd.Index]:
+        """The frame on which to evaluate an observation's expressions, and the labels of its rows."""
+        declaration = self._problem.declaration
+        data, rows = declaration.data, declaration.observed[name].rows
+        if new is None:
+            return data, data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
+        data = own_frame(new, expressions)
+        resolver = declaration.resolver(data)
+        if any(not columns_in(each) and resolver.shape(resolver(each, rows=True)) for each in expressions):
+            raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
+        return data, data.index
 
     def _predicted(self, mean: Expression, index: pd.Index, k: float | None) -> Any:
         if not len(index):
@@ -264,7 +283,8 @@ class Fit:
 
     def _text(self, table: pd.DataFrame, k: float | None) -> Text:
         origin = self._problem.declaration.origin
-        facts = f"{self._problem.count:,.10g} rows; {self.kind} likelihood; log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
+        facts = f"{self._problem.count:,.10g} rows; {self.kind} likelihood; "
+        facts += f"log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
         return fit_summary(
             [origin.heading if origin else "Fit", facts], table, k, [*self._problem.declaration.cautions, *self.notes]
         )

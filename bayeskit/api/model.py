@@ -146,7 +146,7 @@ class Model:
     def likelihood(self, target: tuple[Any, Any] | list[Any], kind: str | None = None) -> Surface: ...
 
     def likelihood(self, target: Any, kind: str | None = None) -> Curve | Surface:
-        """The likelihood of a target, or the surface of a pair, with the rest eliminated in the way that `kind` names."""
+        """The likelihood of a target, or the surface of a pair, with the rest eliminated as `kind` says."""
         if not isinstance(target, tuple | list):
             return curve_of(self._problem, targets.target(self._declaration, target), kind)
         if len(target) != 2:

@@ -107,7 +107,7 @@ class Surface:
         from contourpy import contour_generator
 
         depths, cutoff = _depth(relief.logs), _depth(-np.log(k))
-        lines = contour_generator(z=depths.T).lines(cutoff)
+        lines: Any = contour_generator(z=depths.T).lines(cutoff)
         if not lines:
             return []
         places = np.vstack(lines).round(9)
@@ -115,7 +115,8 @@ class Surface:
         ends = [
             np.column_stack([axis[column] for axis, column in zip(relief.axes, cell.T, strict=True)]) for cell in cells
         ]
-        points = self._solved(*ends, *(depths[*cell.T] - cutoff for cell in cells), cutoff)
+        misses = [depths[*cell.T] - cutoff for cell in cells]
+        points = self._solved(ends[0], ends[1], misses[0], misses[1], cutoff)
         return np.split(points, np.cumsum([len(line) for line in lines])[:-1])
 
     def _solved(self, first: Array, second: Array, at_first: Array, at_second: Array, cutoff: float) -> Array:
@@ -165,7 +166,8 @@ class Surface:
 
     def __repr__(self) -> str:
         first, second = self.estimate
-        return f"{self.kind.capitalize()} likelihood of {self.targets[0]} and {self.targets[1]}: estimate ({first:.6g}, {second:.6g})"
+        title = f"{self.kind.capitalize()} likelihood of {self.targets[0]} and {self.targets[1]}"
+        return f"{title}: estimate ({first:.6g}, {second:.6g})"
 
 
 def _depth(logs: Any) -> Any:

@@ -11,7 +11,6 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from bayeskit.declaration import symbolic
-from bayeskit.declaration.distributions.law import Law
 from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.numerics.arrays import Array
 
@@ -72,11 +71,11 @@ TENSOR: dict[str, Any] = {
 
 
 @cache
-def _function(law: type[Law]) -> Callable[..., Tensor]:
+def _function(law: Any) -> Callable[..., Tensor]:
     return symbolic.numeric(law.log_density, 1 + len(law.domains), TENSOR)
 
 
-def log_density(law: type[Law], y: Tensor, *arguments: Tensor) -> Tensor:
+def log_density(law: Any, y: Tensor, *arguments: Tensor) -> Tensor:
     """Minus infinity where an argument leaves its domain."""
     tensors = [pt.as_tensor(each).astype("float64") for each in (y, *arguments)]
     density = _function(law)(*tensors) + pt.zeros_like(tensors[0])

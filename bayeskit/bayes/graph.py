@@ -142,7 +142,7 @@ class _Graph:
         first, priors = variable.members[0], [_prior(member) for member in variable.members]
         arguments = [[self.tensor(part) for part in prior.arguments.values()] for prior in priors]
         if first.structure == "correlation":
-            tensor = _correlations(variable, *arguments[0], dims=dims)
+            tensor = _correlations(variable, arguments[0][0], dims)
         elif len(priors) == 1:
             tensor = self._random(variable.name, first, arguments[0], dims)
         elif (

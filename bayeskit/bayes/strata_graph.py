@@ -1,4 +1,4 @@
-"""A `strata()` or Cox model in PyMC: one observed value a stratum, its total, with the conditional or partial density."""
+"""A `strata()` or Cox model in PyMC: one observed value a stratum, with the conditional or partial density."""
 
 from collections.abc import Callable, Mapping
 from functools import partial

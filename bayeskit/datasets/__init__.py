@@ -18,5 +18,5 @@ def example_path(name: str) -> Path:
 
 
 def example(name: str) -> pd.DataFrame:
-    """An example data set: `birthwt`, `infert`, `menarche`, `puromycin`, `ships` or `stackloss`."""
+    """An example data set, such as `birthwt`, `gehan` or `ships`. An unknown name gets the list of them."""
     return pd.read_csv(example_path(name))

@@ -33,7 +33,7 @@ class Window:
 
 
 @cache
-def window_law(base: type[Distribution], closed: tuple[bool, bool], sign: int) -> type[Law]:
+def window_law(base: Any, closed: tuple[bool, bool], sign: int) -> type[Law]:
     """`sign` times the log probability of a window. Its closed ends are the law's last arguments."""
     count = len(base.domains)
 
@@ -63,11 +63,12 @@ def _end_names(closed: tuple[bool, bool]) -> list[str]:
 
 
 def window_pieces(distribution: Distribution, y: Array, window: Window, sign: int) -> list[Piece]:
+    base: type = type(distribution)
     pieces = []
     for closed, rows in window.sides():
         ends = [end for end, is_closed in zip((window.after, window.until), closed, strict=True) if is_closed]
         arguments = distribution.arguments | dict(zip(_end_names(closed), ends, strict=True))
-        pieces.append(Piece(window_law(type(distribution), closed, sign), y, arguments, rows))
+        pieces.append(Piece(window_law(base, closed, sign), y, arguments, rows))
     return pieces
 
 

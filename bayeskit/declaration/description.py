@@ -60,7 +60,8 @@ def _parameter(parameter: Parameter) -> str:
         assert parameter.labels is not None
         text += f", for each {parameter.by}: {listing(parameter.labels, 5)}"
     elif parameter.size is not None:
-        text += f", {parameter.size:,} {'increasing ' * (parameter.structure == 'ordered')}value{'s' * (parameter.size > 1)}"
+        order = "increasing " * (parameter.structure == "ordered")
+        text += f", {parameter.size:,} {order}value{'s' * (parameter.size > 1)}"
     return text + "  (default)" * parameter.prior_is_default
 
 
@@ -72,7 +73,8 @@ def _rows(declaration: Declaration) -> list[str]:
         if observed.y is None:
             text += ", not yet collected"
         elif written.values is None:
-            text += f", between {'−∞' if written.lower is None else written.lower} and {'∞' if written.upper is None else written.upper}"
+            text += f", at least {written.lower}" * (written.lower is not None)
+            text += f", at most {written.upper}" * (written.upper is not None)
         elif observed.is_scalar:
             text = f"observed {written.values}"
         elif not (isinstance(written.values, Column) and written.values.name == name):

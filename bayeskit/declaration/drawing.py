@@ -65,7 +65,7 @@ def draw_outcomes(observed: Observed, values: Values, rng: np.random.Generator) 
     return np.clip(outcomes, support.lower + np.finfo(float).tiny, np.nextafter(support.upper, 0))
 
 
-def _log_survival(distribution: Distribution, arguments: Values) -> Callable[[Array], Array]:
+def log_survival_of(distribution: Distribution, arguments: Values) -> Callable[[Array], Array]:
     function, support = symbolic.numeric(distribution.log_survival, 1 + len(arguments)), distribution.support
 
     def log_survival(y: Array) -> Array:
@@ -88,7 +88,7 @@ def _inverse(log_survival: Callable[[Array], Array], support: Range, wanted: Arr
 
 def draw_between(distribution: Distribution, arguments: Values, after: Array, until: Array, shares: Array) -> Array:
     with np.errstate(all="ignore"):
-        log_survival = _log_survival(distribution, arguments)
+        log_survival = log_survival_of(distribution, arguments)
         first = log_survival(after)
         wanted = first + np.log1p(shares * np.expm1(log_survival(until) - first))
         return _inverse(log_survival, distribution.support, wanted)
@@ -108,7 +108,7 @@ def draw_from_baseline(observed: Observed, values: Values, baseline: Any, rng: n
     """Times whose survival is the baseline's to the power of each row's hazard ratio, in every stratum."""
     arguments = _stated(baseline, "A Cox model states no baseline, so simulate() needs baseline=")
     with np.errstate(all="ignore"):
-        log_survival = _log_survival(baseline, arguments)
+        log_survival = log_survival_of(baseline, arguments)
         hazards = rng.exponential(size=observed.rows) / np.exp(arguments_at(observed, values)["log_hazard"])
         return _inverse(log_survival, baseline.support, log_survival(observed.entries) - hazards)
 

@@ -56,7 +56,7 @@ Log1mexp = _function("Log1mexp", special.log1mexp, lambda x: -OddsOfExp(x))
 OddsOfExp: Any = _function("OddsOfExp", lambda x: 1 / np.expm1(-x), lambda x: OddsOfExp(x) * (1 + OddsOfExp(x)))
 # t − w log t at its least t above |x|, up to a constant: within about w of |x|, and smooth.
 RoundedMagnitude = _function("RoundedMagnitude", special.rounded_magnitude, lambda x, w: RoundedSign(x, w))
-RoundedSign = _function(
+RoundedSign: Any = _function(
     "RoundedSign",
     lambda x, w: x / (w + np.hypot(x, w)),
     lambda x, w: w / sympy.sqrt(x**2 + w**2) / (w + sympy.sqrt(x**2 + w**2)),

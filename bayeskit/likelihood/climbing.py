@@ -40,15 +40,10 @@ def climb(objective: Objective, start: Array, level: Level | None = None, steps:
         ascent = maximise(
             partial(objective.local, barrier=PENALTIES[0]), start, objective.logarithmic, level, 1e-6, steps
         )
-        return ascent and Summit(
-            float(objective.values(ascent.point[None])[0]),
-            ascent.point,
-            ascent.frame,
-            ascent.frame,
-            start,
-            False,
-            ascent.converged,
-        )
+        if ascent is None:
+            return None
+        value = float(objective.values(ascent.point[None])[0])
+        return Summit(value, ascent.point, ascent.frame, ascent.frame, start, False, ascent.converged)
     # Against a wall these steps only creep, so they are given up early.
     ascent = maximise(objective.local, start, objective.logarithmic, level, steps=20 if objective.has_walls else steps)
     if ascent is None:

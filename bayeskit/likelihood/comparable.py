@@ -49,7 +49,8 @@ def require_comparable(kind: str, first: Problem, second: Problem) -> None:
         names = dict.fromkeys(each.name for each in (*one, *other))
         given = ", or the strata that they are conditioned on," * (kind in ("conditional", "partial"))
         raise refuse(
-            f"their responses ({listing(names)}){given} differ in some rows. Fit both to the same ones, on the same scale"
+            f"their responses ({listing(names)}){given} differ in some rows. "
+            "Fit both to the same ones, on the same scale"
         )
     if kind == "marginal" and not _same_span(first, second):
         raise refuse("their means differ, and so do the residuals. Compare the profile fits")
@@ -91,7 +92,7 @@ def _same_rows(first: Array, second: Array) -> bool:
 
 def _same_span(first: Problem, second: Problem) -> bool:
     sizes = {problem.full.objective.size for problem in (first, second)}
-    return len(sizes) == 1 and bool(np.allclose(*(np.sort(_fitted(problem)) for problem in (first, second)), rtol=1e-8))
+    return len(sizes) == 1 and bool(np.allclose(np.sort(_fitted(first)), np.sort(_fitted(second)), rtol=1e-8))
 
 
 def _fitted(problem: Problem) -> Array:

@@ -18,7 +18,7 @@ ACCURACY = 1e-9
 
 
 def direct_limits(objective: Objective, summit: Summit, contrasts: Array, drop: float | Array) -> Array:
-    """The lowest and highest value of each contrast within its `drop` of the summit. NaN where that failed."""
+    """The points at which each contrast is lowest, and then highest, within its `drop` of the summit, or NaN."""
     normals, drops = np.concatenate([-contrasts, contrasts]), np.tile(np.broadcast_to(drop, len(contrasts)), 2)
     ridges = summit.frame.solver.solve(normals)
     ridges /= np.sqrt(np.sum(ridges * normals, axis=1))[:, None]
@@ -27,8 +27,7 @@ def direct_limits(objective: Objective, summit: Summit, contrasts: Array, drop: 
         points = _solved(lambda points, _: objective.slopes(points), summit, ridges, drops, points)
     else:
         points = _corrected(objective, stand_in, summit, ridges, drops, points)
-    limits = np.sum(points * normals, axis=1)
-    return np.column_stack([-limits[: len(contrasts)], limits[len(contrasts) :]])
+    return points.reshape(2, *contrasts.shape)
 
 
 def _solved(

@@ -139,7 +139,8 @@ class Envelope(Shape):
 
     @property
     def method(self) -> str:
-        return f"the full likelihood, maximised over the other parameters at every value of {listing(self._enumeration.values)}"
+        integers = listing(self._enumeration.values)
+        return f"the full likelihood, maximised over the other parameters at every value of {integers}"
 
     @property
     def estimate(self) -> float:

@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from bayeskit.errors import ModelError, NotEstimableError
-from bayeskit.likelihood.climbing import heading
-from bayeskit.likelihood.direct import direct_limits
+from bayeskit.likelihood.climbing import Summit, heading
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.maximum import Likelihood
-from bayeskit.likelihood.profiler import Profile, is_plain
+from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.quantities import parameter_quantity
 from bayeskit.likelihood.runaway import is_on_wall
 from bayeskit.numerics.arrays import Array, spans
@@ -40,18 +39,22 @@ class Estimates:
     def _profile(self, position: int) -> Profile:
         return Profile(self.likelihood, parameter_quantity(self.layout, position))
 
+    @property
+    def _summit(self) -> Summit:
+        finite = self.likelihood.finite
+        return finite.shortcut.summit if finite.shortcut else finite.summits[0]
+
     @cached_property
     def _free(self) -> Array:
-        finite = self.likelihood.finite
-        return self.layout.elements(finite.objective.free(finite.summits[0].point))[self.positions]
+        return self.layout.elements(self.likelihood.finite.objective.free(self._summit.point))[self.positions]
 
     @cached_property
     def _is_smooth(self) -> Array:
         """The entries whose estimate can be read off the maximum, with a standard error."""
         finite = self.likelihood.finite
         summit, smooth = finite.summits[0], self.layout.known(finite.objective.determined())[self.positions]
-        if summit.trail is None:
-            return smooth
+        if finite.shortcut or summit.trail is None:
+            return smooth & (self.positions != (finite.shortcut and finite.shortcut.held))
         # Each parameter is examined through its profile, but for levels that plainly stay where they are.
         trail = finite.objective.free(summit.trail)[:, self.positions]
         is_level = np.isin(self.positions, finite.objective.coordinates.present)
@@ -86,7 +89,7 @@ class Estimates:
     @cached_property
     def _spread(self) -> tuple[Array, Array]:
         """The unconstrained entries' covariance, as a diagonal plus `loadings @ loadings.T`."""
-        objective, solver = self.likelihood.finite.objective, self.likelihood.finite.summits[0].frame.solver
+        objective, solver = self.likelihood.finite.objective, self._summit.frame.solver
         own = np.zeros(objective.coordinates.total)
         if objective.levels:
             own[objective.coordinates.present] = solver.own_variance
@@ -123,11 +126,11 @@ class Estimates:
             )
         limits, drops = np.full((len(chosen), 2), np.nan), self._drops(k)
         smooth = np.flatnonzero(self._is_smooth[chosen])
-        with np.errstate(all="ignore"):
-            for batch in spans(len(smooth), min(32, 1_000_000 // self.layout.size)) if is_plain(finite) else ():
-                offsets, contrasts = self._contrasts(positions[smooth[batch]])
-                own_drops = drops[chosen[smooth[batch]]]
-                limits[smooth[batch]] = offsets + direct_limits(objective, finite.summits[0], contrasts, own_drops)
+        if shortcut := finite.shortcut:
+            with np.errstate(all="ignore"):
+                for batch in spans(len(smooth), min(32, 1_000_000 // self.layout.size)):
+                    offsets, contrasts = self._contrasts(positions[smooth[batch]])
+                    limits[smooth[batch]] = offsets + shortcut.limits(contrasts, drops[chosen[smooth[batch]]])
         limits = self._natural("constrain", limits, positions)
         found: list[tuple[float, Interval | None]] = []
         for index, (lower, upper) in zip(chosen, limits.tolist(), strict=True):

@@ -16,7 +16,7 @@ from bayeskit.numerics.arrow import Arrow
 from bayeskit.numerics.network import Network, TooLargeError, lattice
 from bayeskit.numerics.newton import Local
 
-MOST_EDGES = 20_000_000
+MOST_EDGES = 10_000_000
 MOST_PATTERNS = 2000
 MOST_COLUMNS = 100
 REMEDY = "Use kind='modified', which is close to it."

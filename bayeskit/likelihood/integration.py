@@ -78,8 +78,8 @@ class Integral:
         rows = sum(len(term.y) for term in problem.terms)
         if self.size > MOST_DIMENSIONS or rows * len(_rule(min(self.size, 4), 0)[1]) > MOST_WORK:
             raise NotApplicableError(
-                f"It can average over {MOST_DIMENSIONS} parameters, and {MOST_WORK:,} points times rows; here there are "
-                f"{self.size:,} parameters and {rows:,} rows. Try kind='modified'."
+                f"It can average over {MOST_DIMENSIONS} parameters, and {MOST_WORK:,} points times rows; here "
+                f"there are {self.size:,} parameters and {rows:,} rows. Try kind='modified'."
             )
         own = None if held is None else problem.layout.parameter_at(held)
         self._layout = layout = Layout(
@@ -93,7 +93,7 @@ class Integral:
         self._sums = [RowSum(term.walled_density(), term.weights) for term in terms if len(term.y)]
         self._sums += [part for parameter in layout.parameters.values() for part in self._prior_sums(parameter)]
         self._constant, self._rows = sum(part.constant for part in self._sums), rows
-        self._logarithmic = np.array([not layout.parameter_at(j).range.is_real for j in self._others], dtype=bool)
+        self._logarithmic = np.array([not layout.parameter_at(j).range.is_real for j in self._others.tolist()])
 
     @property
     def rule_name(self) -> str:

@@ -9,6 +9,7 @@ from bayeskit.errors import ConvergenceError, ImpossibleDataError, UnboundedLike
 from bayeskit.likelihood.climbing import Summit, approach, climb
 from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.separation import Separation, find_separation
+from bayeskit.likelihood.shortcuts import Shortcut, shortcut
 from bayeskit.numerics.arrays import Array
 
 # Modes this far below the highest cannot reach any interval that is asked for in practice.
@@ -53,7 +54,18 @@ class Likelihood:
         """Take a point that a profile found to be higher than the maximum as a start for a new one."""
         starts = np.vstack([point, self.objective.starts()])
         self.maximum = self._maximise(starts)
-        self.__dict__.pop("summits", None)
+        for derived in ("summits", "shortcut"):
+            self.__dict__.pop(derived, None)
+
+    @cached_property
+    def shortcut(self) -> Shortcut | None:
+        with np.errstate(all="ignore"):
+            return None if self.maximum.separation else shortcut(self.objective, self.maximum.summits)
+
+    @property
+    def concave_summit(self) -> Summit | None:
+        """The maximum, if it is smooth and there can be no other under any linear constraint."""
+        return self.shortcut.summit if self.shortcut and self.objective.unimodal else None
 
     @property
     def finite(self) -> "Likelihood":

@@ -40,13 +40,31 @@ def is_regression(terms: list[Term]) -> bool:
     )
 
 
+def dispersions(terms: list[Term]) -> list[int]:
+    """In a regression, the entries of the further parameters that can add a mode."""
+    arguments = (
+        [term.arguments[name] for term in terms for name in term.distribution.other_guesses]
+        if is_regression(terms)
+        else []
+    )
+    return sorted({int(predictor.columns[0]) for predictor in nodes.predictors(*arguments)})
+
+
+def can_hide_modes(terms: list[Term]) -> bool:
+    """Whether heavy tails or a mixture let the location have several modes by itself."""
+    laws = [term.distribution for term in terms]
+    is_concave_given_the_rest = is_regression(terms) and all(
+        term.location is None or term.location[0] in term.distribution.concave_links for term in terms
+    )
+    return any(law.has_heavy_tails or (law.other_guesses and not is_concave_given_the_rest) for law in laws)
+
+
 def is_saturated_multinormal(terms: list[Term]) -> bool:
     """Whether every SD and correlation is a parameter of its own, and all the means are known or have one design."""
-    (term, *others), used = terms or [None], list[int]()
-    if term is None or others or not issubclass(term.distribution, Multinormal):
+    if len(terms) != 1 or not issubclass(terms[0].distribution, Multinormal):
         return False
-    designs = []
-    for name, node in term.arguments.items():
+    designs, used = [], []
+    for name, node in terms[0].arguments.items():
         parts = nodes.predictors(node)
         if name.startswith("mu["):
             if isinstance(node, nodes.Call) or (parts and parts[0].level is not None):

@@ -16,7 +16,7 @@ from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.layout import Layout
-from bayeskit.likelihood.modes import has_one_mode
+from bayeskit.likelihood.modes import can_hide_modes, dispersions, has_one_mode
 from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.starts import starting_points
@@ -43,6 +43,7 @@ class Objective(ABC):
     - `has_walls`: some points lie outside the domain, and `local` can add a barrier that keeps clear of them.
     - `has_kinks`: the barrier also smooths a kink, and without one there is no Hessian.
     - `hides_modes`: under a constraint there may well be a mode that the free maximum gives no sign of.
+    - `dispersions`: the layout's entries that the rest are concave given, but that may add a mode or run off.
     - `logarithmic`: the coordinates that act through an exponential.
     """
 
@@ -55,11 +56,17 @@ class Objective(ABC):
     has_walls: bool
     has_kinks: bool = False
     hides_modes: bool = False
+    dispersions: list[int] = []
     logarithmic: Array
 
     @property
     def rows(self) -> int:
         return sum(len(term.y) for term in self.terms)
+
+    @cached_property
+    def has_few_rows(self) -> bool:
+        """Rows that could be fitted with certainty, such as counts of zero, say little and do not count."""
+        return sum(term.weights @ (escape_signs(term) == 0) for term in self.terms) < ROWS_FOR_ONE_MODE * self.size
 
     @abstractmethod
     def local(self, point: Array, barrier: float = 0.0) -> Local: ...
@@ -179,8 +186,8 @@ class RowObjective(Objective):
         self.has_walls = bool(self._walls) or self.has_kinks
         self.constant = sum(part.constant for part in self._sums)
         self.unimodal = has_one_mode(terms)
-        is_mixed = any(term.distribution.has_heavy_tails or term.distribution.other_guesses for term in terms)
-        self.hides_modes = is_mixed and not self.unimodal and self.rows < ROWS_FOR_ONE_MODE * self.size
+        self.dispersions = dispersions(terms)
+        self.hides_modes = not self.unimodal and self.has_few_rows and can_hide_modes(terms)
         self.logarithmic = np.zeros(self.size, dtype=bool)
         arguments = (node for term in self.bound for node in term.arguments.values())
         logits = [

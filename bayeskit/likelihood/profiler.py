@@ -8,13 +8,14 @@ import numpy as np
 
 from bayeskit.errors import ConvergenceError, ModelError, NotEstimableError
 from bayeskit.likelihood.climbing import Summit, heading
-from bayeskit.likelihood.direct import direct_drops, direct_limits
+from bayeskit.likelihood.direct import direct_drops
 from bayeskit.likelihood.folds import beyond_folds
 from bayeskit.likelihood.maximum import Likelihood, Maximum
 from bayeskit.likelihood.quantities import Height, Quantity
 from bayeskit.likelihood.ratios import RatioTracer
 from bayeskit.likelihood.runaway import is_on_wall, limit_under_separation
 from bayeskit.likelihood.shapes import Shape
+from bayeskit.likelihood.shortcuts import Shortcut
 from bayeskit.likelihood.tracing import HigherPointError, Knot, Limit, Tracer
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.newton import Frame
@@ -115,11 +116,6 @@ def is_regular(likelihood: Likelihood) -> bool:
     return maximum.separation is None and len(maximum.summits) == 1 and maximum.summits[0].settled
 
 
-def is_plain(likelihood: Likelihood) -> bool:
-    """Whether a profile may be solved for directly, with no look for other ridges."""
-    return is_regular(likelihood) and not likelihood.objective.hides_modes
-
-
 class _Ridges:
     """The ridges of one profile that lead away from one maximum."""
 
@@ -130,12 +126,17 @@ class _Ridges:
         self.height = Height(quantity.height, self.objective)
 
     @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        found = self.likelihood.shortcut if self.height.is_linear else None
+        return found if found and found.serves(self.height.local(found.summit.point).gradient) else None
+
+    @cached_property
     def peak(self) -> Peak:
         separation, contrast = self.maximum.separation, self.quantity.contrast
         if separation is not None and contrast is not None:
             sign = separation.heading(contrast)
             return Peak(sign * np.inf, is_level=bool(np.isnan(sign)))
-        summit = self.likelihood.summits[0]
+        summit = self._shortcut.summit if self._shortcut else self.likelihood.summits[0]
         local = self.height.local(summit.point)
         if np.isnan(local.value) and summit.settled:
             raise ModelError(f"The target {self.quantity.name!r} is undefined at the estimates.")
@@ -218,10 +219,12 @@ class _Ridges:
         return Tracer(*common)
 
     def _is_nearly_quadratic(self) -> bool:
-        if not is_plain(self.likelihood) or self.objective.size > 64:
+        shortcut = self.likelihood.shortcut
+        if shortcut is None or self.objective.size > 64:
             return False
-        limits = direct_limits(self.objective, self.maximum.summits[0], np.eye(self.objective.size), np.log(32))
-        return bool(np.isfinite(limits).all())
+        if shortcut.held is not None:
+            return not self.objective.has_few_rows
+        return bool(np.isfinite(shortcut.limits(np.eye(self.objective.size), np.log(32))).all())
 
     def _off_the_end(self, summit: Summit) -> Array:
         """The anchor, nudged if the target is singular there, as a square is at zero or a ratio at its pole."""
@@ -275,8 +278,7 @@ class _Ridges:
         ):
             # A concave profile falls without limit on any side that does not hold its peak.
             wanted &= np.isfinite(heights)
-        if self.objective.unimodal and self.height.is_linear and is_plain(self.likelihood):
-            summit = self.maximum.summits[0]
+        if self.height.is_linear and (summit := self.likelihood.concave_summit):
             gradient = self.height.local(summit.point).gradient
             direct = direct_drops(self.objective, summit, gradient[None], heights[wanted, None] - peak.height)
             drops[wanted] = np.nan_to_num(direct, nan=-np.inf)
@@ -296,11 +298,9 @@ class _Ridges:
         everything = Limit(-np.inf, crossed=False), Limit(np.inf, crossed=False)
         if self.peak.is_level:
             return self._as_interval([everything])
-        direct = np.full(2, np.nan)
-        if self.height.is_linear and is_plain(self.likelihood):
-            summit = self.maximum.summits[0]
+        if self._shortcut:
             local = self.height.local(np.zeros(self.objective.size))
-            direct = local.value + direct_limits(self.objective, summit, local.gradient[None], drop)[0]
+            direct = local.value + self._shortcut.limits(local.gradient[None], drop)[0]
             if np.isfinite(direct).all():
                 return self._as_interval([(Limit(direct[0], crossed=True), Limit(direct[1], crossed=True))])
         pieces: list[tuple[Limit, Limit]] = []

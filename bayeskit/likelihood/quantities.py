@@ -41,7 +41,7 @@ class Quantity:
 
     def position(self, size: int) -> int | None:
         """The one entry of the layout that the target is a function of, if there is only one."""
-        involved = np.flatnonzero(self.contrast.coefficients(size)) if self.contrast is not None else []
+        involved = np.flatnonzero(self.contrast.coefficients(size)) if self.contrast is not None else np.zeros(0)
         return int(involved[0]) if len(involved) == 1 else None
 
     def is_determined_by(self, objective: Objective) -> bool:

@@ -99,7 +99,7 @@ def _numerical_rule(problem: Problem, observed: Observed, free: Array) -> Observ
         logs = row_densities(terms_of(problem, _repeated(observed, rows, y)), len(rows), free)
         chances = np.nan_to_num(np.exp(logs) * widths, posinf=0.0)
         if np.abs(np.bincount(rows, chances) - 1).max() < MISSED:
-            kept = chances > 1e-17
+            kept = chances > 1e-15
             repeated = _repeated(observed, rows[kept], y[kept])
             return replace(repeated, weights=repeated.frequencies * chances[kept])
     raise NotApplicableError(f"The distribution of {observed.name!r} is too extreme here to average over.")

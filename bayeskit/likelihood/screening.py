@@ -29,7 +29,7 @@ def screened_points(terms: list[Term], layout: Layout, base: Array, is_known: Ar
         if rough is not None and isinstance(term.arguments[location], Call):
             drawn = _with_linear_parts_fitted(term.arguments[location], rough, layout, drawn)
             candidates = np.vstack([candidates[:CANDIDATES], drawn])
-    values = sum(RowSum(term.walled_density(), term.weights).values(candidates) for term in terms)
+    values = _log_likelihoods(terms, candidates)
     # Of the many points on a plateau, those of ordinary size are the better starts.
     is_real = [layout.parameter_at(position).range.is_real for position in range(min(layout.size, MOST_LINEAR))]
     sizes = np.where(is_real, np.log(np.abs(candidates[:, : len(is_real)]) + 1e-30), candidates[:, : len(is_real)])
@@ -58,8 +58,12 @@ def through_subsets(terms: list[Term], base: Array, count: int) -> Array:
                 ]
                 logs = np.log(np.maximum(typical, 1e-3 * residuals.mean(axis=1)))
                 points[:, scale[1].columns[0]] = (logs - scale[1].offset[0]) / scale[1].matrix[0, 0]
-    values = sum(RowSum(term.walled_density(), term.weights).values(points) for term in terms)
+    values = _log_likelihoods(terms, points)
     return points[_spread_down_the_ranking(values, count)]
+
+
+def _log_likelihoods(terms: list[Term], points: Array) -> Array:
+    return np.sum([RowSum(term.walled_density(), term.weights).values(points) for term in terms], axis=0)
 
 
 def _spread_down_the_ranking(values: Array, count: int) -> Array:

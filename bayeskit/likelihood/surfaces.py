@@ -13,7 +13,7 @@ from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.objective import Adjusted, Objective
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.profiler import Profile, is_plain
+from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow
@@ -89,8 +89,8 @@ class Sheet:
                 raise ModelError("A surface takes finite values.")
             goals = np.where(np.isinf(goals), np.sign(goals) * FURTHEST_LOGIT, goals)
             logs, objective = np.where(np.isnan(goals).any(axis=1), -np.inf, np.nan), self._likelihood.objective
-            if is_plain(self._likelihood) and objective.unimodal and all(height.is_linear for height in self._heights):
-                summit, inside = self._likelihood.summits[0], np.isnan(logs)
+            if all(height.is_linear for height in self._heights) and (summit := self._likelihood.concave_summit):
+                inside = np.isnan(logs)
                 here = [height.local(summit.point) for height in self._heights]
                 changes = goals[inside] - [local.value for local in here]
                 logs[inside] = direct_drops(objective, summit, np.array([local.gradient for local in here]), changes)

@@ -7,6 +7,7 @@ derivative in the first and third arguments, and `jet()` is the value.
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Differenced:
 
     def __call__(self, *axes: int) -> Array:
         stencils = {axis: BEND if axes.count(axis) == 2 else SLOPE for axis in axes}
-        total = sum(
+        total: Any = sum(
             np.prod([weight for _, weight in terms])
             * self._at(*((axis, offset) for axis, (offset, _) in zip(stencils, terms, strict=True)))
             for terms in product(*(stencil.items() for stencil in stencils.values()))

@@ -52,6 +52,8 @@ class Network:
     def __init__(
         self, counts: Array, most: Array, is_binomial: bool, offsets: Array, scores: Array, columns: Array, budget: int
     ) -> None:
+        if _states_halfway(counts, most, is_binomial, columns) * min(len(counts), 50) > budget:
+            raise TooLargeError
         edges = _forward(columns, most, counts @ columns, budget)
         self.stages: list[Stage] = []
         numbers = np.zeros(1, dtype=int)
@@ -88,6 +90,20 @@ class Network:
             squares = variances[stage.targets] + (own - means[stage.sources]) ** 2
             variances = np.add.reduceat(shares * squares, stage.starts) / totals
         return float(logs[0]), float(means[0]), float(variances[0])
+
+
+def _states_halfway(counts: Array, most: Array, is_binomial: bool, columns: Array) -> float:
+    """About how many states have any real probability halfway through, by the normal approximation.
+
+    Every stage has far more than these, so it shows a hopeless problem before any work is done.
+    """
+    rate = counts.sum() / most.sum()
+    variances = most * rate * (1 - rate) if is_binomial else np.full(len(counts), counts.mean())
+    half = len(counts) // 2
+    first, whole = ((columns[:end].T * variances[:end]) @ columns[:end] for end in (half, len(counts)))
+    given = first - first @ np.linalg.pinv(whole, hermitian=True) @ first
+    volume = np.linalg.slogdet(np.eye(len(given)) + 2 * np.pi * np.e * given)[1] / 2
+    return float(np.exp(min(volume, np.log1p(np.minimum(most[:half], counts.sum())).sum(), 700)))
 
 
 def _forward(columns: Array, most: Array, totals: Array, budget: int) -> list[tuple[Array, Array, Array, int]]:

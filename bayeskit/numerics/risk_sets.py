@@ -162,6 +162,7 @@ class Efron:
             logs = np.where((sets.first <= slots) & (slots <= sets.last), predictor.T, -np.inf)
             tops = logs.max(axis=1, keepdims=True)
             self._dense, shifted = np.exp(logs - tops) * sets.weights, predictor - tops[sets.last]
+        self._shifts = predictor, shifted
         self._risks = np.exp(shifted) * sets.weights[:, None]
         self._totals = self._efron(self._at_risk(1.0), 1.0)
         self.gains, self.log_terms = sets.deaths[:, None] * shifted, -np.log(self._totals)
@@ -190,6 +191,13 @@ class Efron:
     @property
     def value(self) -> Array:
         return self.gains.sum(axis=0) + self.log_terms.sum(axis=0)
+
+    def log_hazards(self) -> Array:
+        """The log of the baseline's step at each slot."""
+        sets, (predictor, shifted) = self.sets, self._shifts
+        shifts = np.empty(sets.slots)
+        shifts[sets.last[sets.events]] = (predictor - shifted)[sets.events, 0]
+        return np.log(sets.over_terms(1 / self._totals)[:, 0]) - shifts
 
     def _means(self, design: Array) -> Array:
         return self._efron(self._at_risk(design), design) / self._totals

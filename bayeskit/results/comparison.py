@@ -50,7 +50,7 @@ class Relief:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A whole comparison. `model` is its description, `seed` is empty if there was none, and `posterior` is a DataTree."""
+    """A whole comparison. `model` is its description, `seed` may be empty, and `posterior` is a DataTree or None."""
 
     title: str
     model: str

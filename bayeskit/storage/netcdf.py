@@ -33,18 +33,18 @@ def read(path: Path) -> CurveTable | Record:
         raise DataError(f"There is no file {path}.")
     try:
         with xr.open_datatree(path, engine="h5netcdf", decode_times=False, decode_timedelta=False) as opened:
-            version = opened.attrs.get("bayeskit_format")
-            tree = opened.load() if np.array_equal(version, FORMAT_VERSION) else None
+            version = str(opened.attrs.get("bayeskit_format", ""))
+            tree = opened.load() if version == str(FORMAT_VERSION) else None
     except Exception as error:  # The HDF5 library raises all manner of things for a damaged file.
         raise DataError(
             f"Cannot read {path}: it is damaged, or is not a netCDF file ({' '.join(str(error).split())[:120]}). "
             "Copy or save it again."
         ) from None
-    if version is None:
+    if not version:
         raise DataError(f"{path} was not saved by bayeskit: it has no format version. Open it with xarray.")
     if tree is None:
         raise DataError(f"{path} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade bayeskit.")
-    if not np.array_equal(tree.attrs.get("checksum"), _checksum(tree)):
+    if str(tree.attrs.get("checksum")) != _checksum(tree):
         raise DataError(f"{path} is damaged or was edited: its checksum does not match. Copy or save it again.")
     try:
         return _curve(tree) if tree.attrs["content"] == "curve" else _comparison(tree)

@@ -100,11 +100,13 @@ class Distribution(Law):
         return None
 
     def prior_range(self) -> Range:
-        ends = [self.support.lower, self.support.upper]
-        for index, (name, extreme) in enumerate(zip(self.edges, (np.min, np.max), strict=True)):
-            if name:
-                ends[index] = float(extreme(plain(self.arguments[name])))
-        return Range(*ends) if any(self.edges) else self.support
+        if not any(self.edges):
+            return self.support
+        lower, upper = (plain(self.arguments[name]) if name else None for name in self.edges)
+        return Range(
+            self.support.lower if lower is None else float(lower.min()),
+            self.support.upper if upper is None else float(upper.max()),
+        )
 
     def mapped(self, function: Callable[[Expression], Expression]) -> Self:
         changed = copy.copy(self)

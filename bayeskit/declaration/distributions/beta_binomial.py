@@ -20,7 +20,7 @@ from bayeskit.numerics.arrays import Array
 
 
 class BetaBinomial(Distribution):
-    """Successes in `n` trials with a Beta(`alpha`, `beta`) probability, or one of mean `mu` and shapes that sum to `kappa`."""
+    """Successes in `n` trials with a Beta(`alpha`, `beta`) probability (or its mean `mu`, and `kappa`, their sum)."""
 
     domains = {"n": COUNTS, "mu": UNIT, "kappa": POSITIVE}
     support = COUNTS
@@ -55,8 +55,8 @@ class BetaBinomial(Distribution):
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
         return {"mu": Binomial.guess(y, known)["p"], "kappa": np.array([8.0])}
 
-    rising = Binomial.rising  # type: ignore[assignment]
-    is_vacuous = Binomial.is_vacuous  # type: ignore[assignment]
+    rising = Binomial.rising
+    is_vacuous = Binomial.is_vacuous
     conflict = Binomial.conflict
 
     @staticmethod

@@ -32,7 +32,7 @@ class Multinormal(Law):
     size: int
 
     @classmethod
-    def log_density(cls, y: Symbolic, *arguments: Symbolic) -> Symbolic:  # type: ignore[override]
+    def log_density(cls, y: Symbolic, *arguments: Symbolic) -> Symbolic:
         values, means, sds = (arguments[start : start + cls.size] for start in range(0, 3 * cls.size, cls.size))
         z = [(value - mean) / sd for value, mean, sd in zip(values, means, sds, strict=True)]
         return correlated_normals(*z, *arguments[3 * cls.size :]) - sum(map(log, sds)) - cls.size * HALF_LOG_TWO_PI

@@ -27,7 +27,7 @@ class Side(Law):
 
     domains, support, location, concave_links = Bernoulli.domains, Bernoulli.support, "p", ("expit",)
     log_density = staticmethod(Bernoulli.log_density)
-    rising = Bernoulli.rising  # type: ignore[assignment]
+    rising = Bernoulli.rising
 
     @classmethod
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:

@@ -53,7 +53,7 @@ class Integrated(Line):
                 )
             indices = np.flatnonzero(np.isfinite(enumeration.logliks + weights))
             indices = indices[np.argsort(-enumeration.logliks[indices])]
-            slices, self._weights = [enumeration.slice(index) for index in indices], weights[indices]
+            slices, self._weights = [enumeration.slice(index) for index in indices.tolist()], weights[indices]
         quantity, layout = slices[0].quantity(target), slices[0].layout
         position = quantity.position(layout.size)
         if (

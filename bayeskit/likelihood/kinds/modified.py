@@ -42,7 +42,7 @@ class Scores:
 
 
 def _log_determinant(diagonal: Array, right: Array, below: Array, dense: Array, normals: tuple[Array, Array]) -> float:
-    """Of [[diag(diagonal), right], [below, dense]] between the planes with these normals, times the normals' lengths."""
+    """Of [[diag(diagonal), right], [below, dense]] between the planes with these normals, times their lengths."""
     levels, (first, second) = len(diagonal), normals
     right, below = np.column_stack([right, first[:levels]]), np.vstack([below, second[:levels]])
     bordered = np.block([[dense, first[levels:, None]], [second[levels:], 0.0]])
@@ -100,10 +100,11 @@ class Modified(Line):
     def _log_likelihood(self, height: float) -> float:
         frame = self._profile.frame_at(height)
         if frame is None:
-            if self._profile.log(self.scale.constrain(np.array([height])))[0] < -15:
+            values = self.scale.constrain(np.array([height]))
+            if self._profile.log(values)[0] < -15:
                 return -np.inf
             raise ConvergenceError(
-                f"At {self.name} = {float(self.scale.constrain(np.array(height))):.6g} a nuisance estimate is infinite or "
+                f"At {self.name} = {values[0]:.6g} a nuisance estimate is infinite or "
                 "on a boundary, where the modified likelihood is undefined. Use the profile."
             )
         j = frame.information

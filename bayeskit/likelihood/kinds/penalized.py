@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, cached_property
+from typing import cast
 
 import numpy as np
 import sympy
@@ -95,14 +96,14 @@ def _dense_axes(base: Objective) -> Array:
 
 
 @cache
-def _weight(distribution: type[Distribution], link: str) -> Callable[..., list[Array]]:
-    """A row's information about its linear predictor, with two derivatives, from that and the known arguments."""
+def _weight(distribution: type[Distribution], link: str, order: int) -> Callable[..., list[Array]]:
+    """A row's information about its linear predictor, with its derivatives, from that and the known arguments."""
 
     def with_derivatives(predictor: symbolic.Symbolic, *known: symbolic.Symbolic) -> list[symbolic.Symbolic]:
         mean, others = predictor if link == "identity" else OPERATIONS[link].symbolic(predictor), iter(known)
         arguments = (mean if name == distribution.location else next(others) for name in distribution.domains)
         weight = sympy.powsimp(distribution.information(*arguments) * mean.diff(predictor) ** 2)
-        return [weight.diff(predictor, order) for order in range(3)]
+        return [weight.diff(predictor, times) for times in range(order + 1)]
 
     return symbolic.numeric(with_derivatives, len(distribution.domains))
 
@@ -118,15 +119,17 @@ class RowPenalized(Penalized):
         for term, end in zip(self._terms, ends, strict=True):
             self._design[end - len(term.y) : end, term.predictors[0].columns] = term.predictors[0].matrix
 
-    def _weights(self, term: Term, point: Array) -> Array:
+    def _weights(self, term: Term, point: Array, order: int) -> Array:
         assert term.location is not None
-        outputs = _weight(term.distribution, term.location[0])(term.location[1].at(point), *term.known.values())
+        outputs = _weight(cast("type", term.distribution), term.location[0], order)(
+            term.location[1].at(point), *term.known.values()
+        )
         weights = np.array([output * term.weights for output in outputs])
         return np.where(np.isnan(weights), 0.0, weights)  # 0 / 0, far out in a tail
 
     def penalty(self, point: Array, order: int) -> Local:
         design = self._design
-        weight, slope, bend = np.hstack([self._weights(term, point) for term in self._terms])
+        weight, slope, *bend = np.hstack([self._weights(term, point, order) for term in self._terms])
         upper, failed = lapack.dpotrf(blas.dsyrk(1.0, design * np.sqrt(weight)[:, None], trans=1))
         if failed or not np.isfinite(upper).all():
             return self._undefined()
@@ -140,7 +143,7 @@ class RowPenalized(Penalized):
             else:
                 parts = np.vstack([(whitened * column[:, None]).T @ moved for column in whitened.T])
                 crossed = parts.T @ parts
-            information.dense += (crossed - (design.T * (bend * leverage)) @ design) / 2
+            information.dense += (crossed - (design.T * (bend[0] * leverage)) @ design) / 2
         return Local(float(np.log(upper.diagonal()).sum()), (slope * leverage) @ design / 2, information)
 
 

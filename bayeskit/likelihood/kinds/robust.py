@@ -134,7 +134,7 @@ class RobustEstimates(Estimates):
 
     @cached_property
     def _spread(self) -> tuple[Array, Array]:
-        solver = self.likelihood.finite.summits[0].frame.solver
+        solver = self._summit.frame.solver
         with np.errstate(all="ignore"):
             own = influences(self.problem, solver.solve(self._contrasts(self.positions)[1]))
         return np.zeros(len(self.positions)), np.linalg.qr(np.nan_to_num(own), mode="r").T
