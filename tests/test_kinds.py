@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from oracles import INVERSE_LINKS, best, efron_loglik
 from scipy import integrate, special, stats
@@ -297,7 +297,8 @@ INVARIANCE = {
 
 
 @pytest.mark.parametrize(("family", "kind"), [(family, kind) for family, kinds in INVARIANCE.items() for kind in kinds])
-@pytest.mark.parametrize("seed", [0, 1])
+@settings(max_examples=max(settings().max_examples // 12, 2))
+@given(SEEDS)
 def test_a_curve_ignores_order_units_priors_and_parameterisation(family, kind, seed):
     rng = np.random.default_rng(seed)
     data = pd.DataFrame({"x": rng.integers(4, size=30), "z": rng.integers(3, size=30), "died": rng.random(30) < 0.8})
@@ -312,6 +313,8 @@ def test_a_curve_ignores_order_units_priors_and_parameterisation(family, kind, s
         priors = {name: bk.Normal(0, width) for name in ("Intercept", "z") if name in model}
         return np.array(list(model.with_priors(priors).likelihood(target, kind=kind).interval()))
 
+    # A dispersion that is estimated at infinity has no modified likelihood.
+    assume(bk.formula("y ~ x + z", data, family, **options).kinds("x")[kind] or kind == "integrated")
     expected = limits(data)
     assert limits(data.sample(frac=1, random_state=seed)) == pytest.approx(expected, abs=1e-6)
     assert limits(data.assign(x=data.x * 1e5)) * 1e5 == pytest.approx(expected, abs=1e-6)

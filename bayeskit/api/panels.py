@@ -77,6 +77,9 @@ def picture_range(curves: list["Curve"], marks: Array, faint: float = FAINT) -> 
     """The ends of an axis that shows these curves and marks, and whether it should be logarithmic."""
     shape = curves[0]._shape
     marks = np.concatenate([marks, *([curve.estimate, *np.ravel(curve.interval().pieces)] for curve in curves)])
+    if np.isinf(curves[0].estimate):
+        # The picture goes on until the curve is near the top that it never reaches.
+        marks = np.append(marks, curves[0].interval(1.25).pieces)
     marks = marks[np.isfinite(marks)]
     tails = np.concatenate([np.ravel(curve.interval(faint).pieces) for curve in curves])
     inner = np.concatenate([marks, tails[np.isfinite(tails)]])

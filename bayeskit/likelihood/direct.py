@@ -11,6 +11,7 @@ import numpy as np
 from bayeskit.likelihood.climbing import Summit
 from bayeskit.likelihood.objective import Objective, Slopes
 from bayeskit.numerics.arrays import Array, spans
+from bayeskit.numerics.newton import Frame
 
 MOST_STEPS = 40
 # In standard errors. A limit's error after a step is about the step's squared length times its contraction.
@@ -79,24 +80,24 @@ def _corrected(
     return points
 
 
-def direct_drops(objective: Objective, summit: Summit, contrasts: Array, changes: Array) -> Array:
-    """The profile, relative to the summit, with the contrasts moved by each row of `changes`. NaN where that failed."""
-    solver = summit.frame.solver
+def direct_values(objective: Objective, frame: Frame, contrasts: Array, goals: Array) -> Array:
+    """The maximum of an objective with one mode, with the contrasts at each row of `goals`. NaN where that failed."""
+    solver = frame.solver
     ridges = solver.solve(contrasts)
     ridges = np.linalg.solve(ridges @ contrasts.T, ridges)
-    drops = np.full(len(changes), np.nan)
-    for batch in spans(len(changes), min(256, 1_000_000 // objective.size)):
-        active, previous = np.arange(len(changes))[batch], np.array(np.inf)
-        points = summit.point + changes[batch] @ ridges
+    found = np.full(len(goals), np.nan)
+    for batch in spans(len(goals), min(256, 1_000_000 // objective.size)):
+        active, previous = np.arange(len(goals))[batch], np.array(np.inf)
+        points = frame.point + (goals[batch] - contrasts @ frame.point) @ ridges
         for _ in range(MOST_STEPS):
             values, gradients = objective.slopes(points)
             steps = solver.solve(gradients)
             steps -= steps @ contrasts.T @ ridges
             gains = np.abs(np.sum(steps * gradients, axis=1)) / 2
             done = gains < 1e-2 * ACCURACY
-            drops[active[done]] = np.minimum(values[done] + gains[done] - summit.value, 0.0)
+            found[active[done]] = values[done] + gains[done]
             going = ~done & (gains < 0.8 * previous)
             if not going.any():
                 break
             active, points, previous = active[going], (points + steps)[going], gains[going]
-    return drops
+    return found

@@ -63,11 +63,6 @@ class Likelihood:
             return None if self.maximum.separation else shortcut(self.objective, self.maximum.summits)
 
     @property
-    def concave_summit(self) -> Summit | None:
-        """The maximum, if it is smooth and there can be no other under any linear constraint."""
-        return self.shortcut.summit if self.shortcut and self.objective.unimodal else None
-
-    @property
     def finite(self) -> "Likelihood":
         """The likelihood of the rows that are not separated."""
         return self.maximum.face or self

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeskit.errors import ConvergenceError, ModelError, NotEstimableError
 from bayeskit.likelihood.climbing import Summit, heading
-from bayeskit.likelihood.direct import direct_drops
+from bayeskit.likelihood.direct import direct_values
 from bayeskit.likelihood.folds import beyond_folds
 from bayeskit.likelihood.maximum import Likelihood, Maximum
 from bayeskit.likelihood.quantities import Height, Quantity
@@ -278,10 +278,13 @@ class _Ridges:
         ):
             # A concave profile falls without limit on any side that does not hold its peak.
             wanted &= np.isfinite(heights)
-        if self.height.is_linear and (summit := self.likelihood.concave_summit):
-            gradient = self.height.local(summit.point).gradient
-            direct = direct_drops(self.objective, summit, gradient[None], heights[wanted, None] - peak.height)
-            drops[wanted] = np.nan_to_num(direct, nan=-np.inf)
+        if self._shortcut and self.objective.unimodal:
+            summit = self._shortcut.summit
+            line = self.height.local(np.zeros(self.objective.size))
+            direct = direct_values(
+                self.objective, summit.frame, line.gradient[None], heights[wanted, None] - line.value
+            )
+            drops[wanted] = np.minimum(np.where(np.isnan(direct), -np.inf, direct - summit.value), 0.0)
             wanted &= np.isinf(drops)
         if wanted.any():
             for index, (origin, known_peak) in enumerate(self._ridges(radius=3.5, floor=-np.inf)):

@@ -8,14 +8,14 @@ from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import ConvergenceError, ModelError, NotApplicableError
 from bayeskit.likelihood.climbing import approach, climb
-from bayeskit.likelihood.direct import direct_drops
+from bayeskit.likelihood.direct import direct_values
 from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.objective import Adjusted, Objective
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.quantities import Height
-from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.arrays import Array, spans
 from bayeskit.numerics.arrow import Arrow
 from bayeskit.numerics.newton import Local
 
@@ -88,14 +88,29 @@ class Sheet:
             if (np.isinf(goals) & np.isinf(pairs)).any():
                 raise ModelError("A surface takes finite values.")
             goals = np.where(np.isinf(goals), np.sign(goals) * FURTHEST_LOGIT, goals)
-            logs, objective = np.where(np.isnan(goals).any(axis=1), -np.inf, np.nan), self._likelihood.objective
-            if all(height.is_linear for height in self._heights) and (summit := self._likelihood.concave_summit):
-                inside = np.isnan(logs)
-                here = [height.local(summit.point) for height in self._heights]
-                changes = goals[inside] - [local.value for local in here]
-                logs[inside] = direct_drops(objective, summit, np.array([local.gradient for local in here]), changes)
+            logs = np.where(np.isnan(goals).any(axis=1), -np.inf, np.nan)
+            if all(height.is_linear for height in self._heights):
+                logs[np.isnan(logs)] = self._on_planes(goals[np.isnan(logs)])
             self._fill(logs, goals)
         return logs
+
+    def _on_planes(self, goals: Array) -> Array:
+        """For two linear contrasts. NaN where a search is needed."""
+        objective = self._likelihood.objective
+        lines = [height.local(np.zeros(objective.size)) for height in self._heights]
+        contrasts, goals = np.array([line.gradient for line in lines]), goals - [line.value for line in lines]
+        values = np.full(len(goals), np.nan)
+        if objective.size == 2:
+            for batch in spans(len(goals), 256):
+                values[batch] = objective.values(np.linalg.solve(contrasts, goals[batch].T).T)
+            values[np.isnan(values)] = -np.inf
+        elif objective.unimodal and not objective.has_walls:
+            values = direct_values(objective, self._likelihood.summits[0].anchor, contrasts, goals)
+        return np.minimum(values - self._top, 0.0)
+
+    @property
+    def _top(self) -> float:
+        return self._likelihood.loglik - self._likelihood.objective.constant
 
     def _fill(self, logs: Array, goals: Array) -> None:
         """Work outwards from the maximum, starting each pair from the nearest that is solved and from every mode."""
@@ -114,13 +129,12 @@ class Sheet:
     def _held(self, goals: Array, start: Array) -> tuple[float, Array]:
         """The relative log-likelihood at a pair of heights, and a sound point near its maximum."""
         likelihood = self._likelihood
-        tethered, top = (
-            Tethered(likelihood.objective, self._heights, goals, self._units),
-            likelihood.loglik - likelihood.objective.constant,
-        )
+        tethered, top = Tethered(likelihood.objective, self._heights, goals, self._units), self._top
         point, previous = start, np.inf
         for tethered.stiffness in STIFFNESSES:
-            summit = climb(tethered, point, steps=40) if likelihood.summits[0].settled else None
+            summit = (
+                None if tethered.has_walls and not likelihood.summits[0].settled else climb(tethered, point, steps=25)
+            )
             summit = summit if summit and summit.settled else approach(tethered, point)
             if summit is None:
                 break

@@ -13,7 +13,14 @@ from bayeskit.reporting.text import strength
 from bayeskit.results.comparison import Panel, Relief, Row
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes tell the curves apart in print.
-CURVE_STYLES = [("#0072B2", "-"), ("#009E73", "--"), ("#CC79A7", "-."), ("#56B4E9", ":")]
+CURVE_STYLES = [
+    ("#0072B2", "-"),
+    ("#009E73", "--"),
+    ("#CC79A7", "-."),
+    ("#56B4E9", ":"),
+    ("#E69F00", "--"),
+    ("#000000", "-."),
+]
 PARADIGM_COLOURS = {"bayesian": "#D55E00", "frequentist": "#555555"}
 METHOD_NAMES = {"mcmc": "posterior", "conjugate": "posterior", "wald": "Wald"}
 SHADING = LinearSegmentedColormap.from_list("shading", ["white", "#8CC3E3"])
