@@ -15,7 +15,7 @@ SEPARATORS = ("\t", ";", ",", "|")
 LINES_EXAMINED = 200
 # "None" is left out on purpose: it is a common name for a level, such as a treatment.
 MISSING = ["", ".", "NA", "N/A", "#N/A", "NaN", "NULL", "na", "n/a", "nan", "null"]
-DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
+DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?", re.ASCII)
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})?|0")
 NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
