@@ -216,6 +216,25 @@ def regression(family, rng):
     return Case(lambda: bk.formula(f"y ~ {' + '.join(terms)}", data, family, **options), loglik, scales, starts=starts)
 
 
+def late_entry(rng):
+    data, design, eta, terms = covariates(rng)
+    entry = np.exp(eta) * rng.uniform(0, 0.7, len(eta))
+    waits = np.exp(eta) * (rng.exponential(size=len(eta)) + (entry / np.exp(eta)) ** 1.5) ** (1 / 1.5) - entry
+    data = data.assign(**censored(rng, waits), entry=entry)
+    columns = Columns(data := data.assign(y=data.y + entry))
+
+    def loglik(points):
+        etas, shape = points[:, :-1] @ design.T, np.exp(points[:, -1:])
+        z = shape * (np.log(columns.y) - etas)
+        exposure = np.exp(z) * -np.expm1(shape * np.log(entry / columns.y))
+        return (columns.seen * (np.log(shape) + z - np.log(columns.y)) - exposure).sum(axis=1)
+
+    scales = dict.fromkeys(["Intercept", *terms], PLAIN) | {"shape": LOG}
+    return Case(
+        lambda: bk.formula(f"y ~ {' + '.join(terms)}", data, "weibull", event="seen", entry="entry"), loglik, scales
+    )
+
+
 def penalized(rng):
     data, design, eta, terms = covariates(rng)
     y = rng.binomial(1, special.expit(eta))
@@ -361,5 +380,16 @@ def hypergeometric(rng):
 
 FAMILIES = {name: lambda rng, name=name: regression(name, rng) for name in REGRESSIONS} | {
     each.__name__: each
-    for each in (ordinal, categorical, cox, bivariate, multinomial, uniform, hypergeometric, two_spreads, penalized)
+    for each in (
+        ordinal,
+        categorical,
+        cox,
+        bivariate,
+        multinomial,
+        uniform,
+        hypergeometric,
+        two_spreads,
+        late_entry,
+        penalized,
+    )
 }

@@ -119,9 +119,6 @@ NOT_ESTIMABLE = {
     "'Intercept', 'n' are aliased": lambda: formula("y ~ dose + n").likelihood("n"),
     "'mu', 'b' are aliased": lambda: normal(MU + bk.real("b")).likelihood("mu"),
     "cannot identify 'mu'": lambda: normal(MU * bk.real("b")).likelihood("mu"),
-    "cannot identify 'p'": lambda: bk.Model(
-        y=bk.Binomial(9, bk.probability("p") * bk.probability("q")).observe(4)
-    ).likelihood("p"),
     "does not vary within": lambda: formula("y ~ n + strata(group)").fit(),
 }
 NOT_APPLICABLE = {

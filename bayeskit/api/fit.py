@@ -233,8 +233,8 @@ class Fit:
         declaration, times = self._problem.declaration, np.ravel(numbers(times, "survival()"))
         if not declaration.is_cox:
             declaration.refuse_strata("predict")
-        if self._likelihood.keeps is not None or np.isnan(self._values).any() or self._likelihood.maximum.separation:
-            raise NotApplicableError("A survival curve needs a finite estimate of every parameter.")
+        if self._likelihood.keeps is not None or np.isnan(self._values).any():
+            raise NotApplicableError("A survival curve needs an estimate of every parameter.")
         name = declaration.only_observation(observation, "predict")
         written = declaration.observations[name]
         data, index = self._rows_for(name, list(written.distribution.arguments.values()), new)

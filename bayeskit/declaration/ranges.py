@@ -58,7 +58,8 @@ class Range:
             return np.ones_like(free)
         if self.is_bounded:
             return (self.upper - self.lower) * expit(free) * expit(-free)
-        return np.exp(free if self.upper == np.inf else -free)
+        with np.errstate(over="ignore"):
+            return np.exp(free if self.upper == np.inf else -free)
 
     def bend(self, free: Array) -> Array:
         """The derivative of the logarithm of `slope`."""

@@ -15,6 +15,8 @@ from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.newton import Ascent, Frame, Level, Smooth, maximise, units
 
 PENALTIES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
+# A supremum at the end of a curved ridge is approached slowly, and a later search may still gain up to this.
+SAME_PLATEAU = 0.01
 
 
 @dataclass(frozen=True, slots=True)

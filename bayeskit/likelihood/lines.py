@@ -155,6 +155,12 @@ class Line(Shape):
             raise self._beyond_window()
         logs, is_finite = np.full(len(values), -np.inf), np.isfinite(heights)
         logs[is_finite] = self._at(heights[is_finite].tolist())
+        if logs.max(initial=-np.inf) > top + 1e-5:
+            # The scan missed a mode, which now takes its place.
+            self._seeds = sorted({*self._seeds, float(heights[logs.argmax()])})
+            for stale in ("_modes", "_peak"):
+                self.__dict__.pop(stale, None)
+            top = self._top
         for side in (-1, 1):
             if (heights == side * np.inf).any():
                 reached, end = self._outwards(side, lambda _: top - 50)

@@ -1,12 +1,12 @@
 """A likelihood with its maximum: the modes that were found, or the separation that puts it at infinity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayeskit.errors import ConvergenceError, ImpossibleDataError, UnboundedLikelihoodError
-from bayeskit.likelihood.climbing import Summit, approach, climb
+from bayeskit.likelihood.climbing import SAME_PLATEAU, Summit, approach, climb
 from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.separation import Separation, find_separation
 from bayeskit.likelihood.shortcuts import Shortcut, shortcut
@@ -52,8 +52,12 @@ class Likelihood:
 
     def adopt(self, point: Array) -> None:
         """Take a point that a profile found to be higher than the maximum as a start for a new one."""
-        starts = np.vstack([point, self.objective.starts()])
-        self.maximum = self._maximise(starts)
+        (old, *others), found = self.maximum.summits, self._maximise(np.vstack([point, self.objective.starts()]))
+        new = found.summits[0]
+        if not (old.settled or new.settled or found.separation) and 0 < new.value - old.value < SAME_PLATEAU:
+            # It is only further along the same plateau, where it would make a far worse anchor.
+            found = Maximum([replace(old, value=new.value), *others])
+        self.maximum = found
         for derived in ("summits", "shortcut"):
             self.__dict__.pop(derived, None)
 
@@ -121,12 +125,12 @@ class Likelihood:
     def _approached(self, climbs: list[tuple[Array, Summit]]) -> list[tuple[Array, Summit]]:
         """Redo along the path each relevant climb that did not settle."""
         kept: list[tuple[Array, Summit]] = []
-        reached: list[float] = []
+        reached: list[Summit] = []
         for start, summit in climbs:
             if kept and not self.objective.has_walls and summit.value < kept[0][1].value - IRRELEVANT_DROP:
                 break
             if not summit.settled:
-                if len(reached) >= MOST_PATHS or any(abs(summit.value - value) < 1e-3 for value in reached):
+                if len(reached) >= MOST_PATHS or any(_same(summit, other) for other in reached):
                     continue
                 path = approach(self.objective, start)
                 if path is None or path.value < summit.value - 1e-6:
@@ -137,7 +141,7 @@ class Likelihood:
                     onward = climb(self.objective, path.point)
                     path = onward if onward is not None and onward.settled else path
                 summit = path or summit
-                reached += [summit.value] * summit.converged
+                reached += [summit] * summit.converged
             kept.append((start, summit))
         return sorted(kept, key=lambda item: -item[1].value - 1e-7 * (item[1].settled + item[1].converged))
 

@@ -25,7 +25,12 @@ def has_one_mode(terms: list[Term]) -> bool:
                 if name == law.location or name in law.other_guesses or not law.concave_links or not is_scalar(node):
                     return False
                 dispersions.add(tuple(form[1].columns))
-    return len(dispersions) <= 1
+    return not dispersions or (len(dispersions) == 1 and not _is_all_one_sided(terms))
+
+
+def _is_all_one_sided(terms: list[Term]) -> bool:
+    """If every outcome is only known to be above or below a value, the spread can run off with the location."""
+    return all(term.peers is not None and np.all(term.distribution.rising(term.y, term.known)) for term in terms)
 
 
 def is_regression(terms: list[Term]) -> bool:
@@ -56,7 +61,9 @@ def can_hide_modes(terms: list[Term]) -> bool:
     is_concave_given_the_rest = is_regression(terms) and all(
         term.location is None or term.location[0] in term.distribution.concave_links for term in terms
     )
-    return any(law.has_heavy_tails or (law.other_guesses and not is_concave_given_the_rest) for law in laws)
+    return _is_all_one_sided(terms) or any(
+        law.has_heavy_tails or (law.other_guesses and not is_concave_given_the_rest) for law in laws
+    )
 
 
 def is_saturated_multinormal(terms: list[Term]) -> bool:

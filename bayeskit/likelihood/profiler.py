@@ -1,6 +1,7 @@
 """The one profiler: a quantity's estimate, curve and intervals under any likelihood."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -146,7 +147,10 @@ class _Ridges:
         height, spread = self._final_height(summit.trail, local.value), self.tracer.spread
         is_unique = np.isfinite(height) if separation is not None else np.isinf(height) and not self.objective.unimodal
         if not is_unique and self._is_flat(height):
-            if not self.objective.identifies(self.height.local, summit.anchor.point):
+            is_identified = self.objective.identifies(self.height.local, summit.anchor.point)
+            if is_identified and not self.objective.unimodal and (sign := self._recedes(height)):
+                return Peak(sign * np.inf)
+            if not is_identified and not self._falls_anywhere():
                 raise NotEstimableError(
                     f"The data cannot identify {self.quantity.name!r}: other parameters can make up for any change "
                     "in it. Fix one of them, or ask about the combination that enters the model."
@@ -157,6 +161,24 @@ class _Ridges:
         is_still = abs(height - self.height.value(summit.trail[0])) < 1e-3 * spread
         is_smooth = is_still and error > 1e-4 * spread and not is_on_wall(self.likelihood)
         return Peak(height, error if is_smooth else np.nan)
+
+    def _falls_anywhere(self) -> bool:
+        """Whether the other parameters' ranges stop them from making up for every change in the target."""
+        origin = self._origin(self.likelihood.summits[0])
+        with suppress(ConvergenceError):
+            return any(self.tracer.limit(origin, side, -1.0).crossed for side in (-1.0, 1.0))
+        return False
+
+    def _recedes(self, height: float) -> float:
+        """For a top that looks level: the way that the search went, if its near edge moves on as the cut-off rises."""
+        side = float(np.sign(height - self.tracer.height_at_home))
+        origin = self._origin(self.likelihood.summits[0])
+        with suppress(ConvergenceError):
+            if abs(height - origin.height) > self.tracer.spread and (knot := self.tracer.inside(origin, height, -1e-5)):
+                edges = [self.tracer.limit(knot, -side, cutoff) for cutoff in (-1e-1, -1e-3, -1e-5)]
+                heights = np.array([edge.height for edge in edges])
+                return side * (all(edge.crossed for edge in edges) and heading(heights, 0.0) == side)
+        return 0.0
 
     @property
     def _has_bounded_top(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeskit.errors import ConvergenceError
 from bayeskit.likelihood import nodes
-from bayeskit.likelihood.climbing import Summit, approach, climb
+from bayeskit.likelihood.climbing import SAME_PLATEAU, Summit, approach, climb
 from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array, rounded
@@ -109,7 +109,9 @@ class Tracer:
         # A supremum at the far end of a curved valley is known less closely than any other.
         is_sharp = self.home.settled or self.objective.unimodal
         if summit.value > self.top + (1e-6 if is_sharp else 1e-4) + 1e-12 * abs(self.top):
-            raise HigherPointError(summit.anchor.point)
+            raise HigherPointError(
+                summit.anchor.point if is_sharp or summit.value > self.top + SAME_PLATEAU else summit.point
+            )
         tangent = self._tangent(summit.anchor)
         slope = float(summit.anchor.local.gradient @ tangent)
         return Knot(height, min(summit.value - self.top, 0.0), slope, summit, tangent)

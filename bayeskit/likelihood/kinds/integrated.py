@@ -14,6 +14,7 @@ from bayeskit.likelihood.integration import Integral, log_prior
 from bayeskit.likelihood.kinds.base import Kind, no_joint
 from bayeskit.likelihood.lines import Line
 from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.shapes import Listed, Shape
 from bayeskit.numerics.arrays import Array
 
@@ -71,12 +72,12 @@ class Integrated(Line):
         self._rate = float(quantity.contrast.coefficients(layout.size)[position])
         self._integrals = [Integral(each, position) for each in slices]
         try:
-            seed, spread = slices[0].profile(slices[0].full, quantity).anchor
+            seeds, spread = _seeds(slices[0].profile(slices[0].full, quantity))
         except BayeskitError:
             # Proper priors may give a curve where the profile has none.
-            seed, spread = self._offset, abs(self._rate)
+            seeds, spread = [self._offset], abs(self._rate)
         # A prior at odds with the data moves the peak, and the scan then climbs to it.
-        super().__init__(target.name, quantity.scale, [seed], spread)
+        super().__init__(target.name, quantity.scale, seeds, spread)
 
     def function(self, heights: Array, variant: int = 0) -> Array:
         entries = ((heights - self._offset) / self._rate).tolist()
@@ -88,12 +89,25 @@ class Integrated(Line):
         marks = np.append(np.ravel(self.interval(np.log(8)).pieces), self.estimate)
         with np.errstate(all="ignore"):
             heights = self.scale.unconstrain(marks)
-            heights = np.append(heights[np.isfinite(heights)], self._seeds)
+            heights = np.append(heights[np.isfinite(heights)], self._seeds[len(self._seeds) // 2])
             return _relative_error(np.array([self.function(heights, variant) for variant in range(3)]))
 
     @property
     def method(self) -> str:
         return _method(self._integrals[0], self._error)
+
+
+def _seeds(profile: Profile) -> tuple[list[float], float]:
+    """Unless the likelihood has one mode, the curve may have several anywhere that its profile is not negligible."""
+    height, spread = profile.anchor
+    if profile.whole.objective.unimodal or profile.whole.objective.edges:
+        return [height], spread
+    ends = profile.quantity.scale.unconstrain(np.array(profile.interval(np.log(1000)).pieces))
+    ends = np.where(np.isinf(ends), ends[:, ::-1] + 10 * spread * np.sign(ends), ends)
+    return [
+        height,
+        *(seed for piece in ends if np.isfinite(piece).all() for seed in np.linspace(*piece, 21).tolist()),
+    ], spread
 
 
 def _relative_error(logs: Array) -> float:
