@@ -115,3 +115,18 @@ def test_survival_curves_match_the_survival_package():
     scale = np.exp(weibull.estimates["Intercept"] + 40 * weibull.estimates["karno"])
     expected = np.exp(-((np.array([0, 30]) / scale) ** weibull.estimates["shape"]))
     assert weibull.survival([0, 30], {"karno": [40]}).iloc[0].to_numpy() == pytest.approx(expected)
+
+
+def test_a_model_with_no_covariates_is_the_null():
+    data = survival_data(3, rows=40)
+    null, full = (bk.formula(f"time ~ {terms}", data, "cox", event="died").fit() for terms in ("1", "0 + x"))
+    loglik = efron_loglik(
+        data[["x"]].to_numpy(), data.time.to_numpy(), data.died.to_numpy(), np.zeros(40), np.zeros(40)
+    )
+    assert null.loglik == pytest.approx(loglik(np.zeros(1))) and "partial" in null.summary()
+    assert (full.versus(null).df, full.versus(null).log_ratio) == (1, full.loglik - null.loglik)
+    matched = [
+        bk.formula(f"z ~ {terms}strata(time)", data.assign(time=np.arange(40) // 4), "bernoulli").fit()
+        for terms in ("x + ", "")
+    ]
+    assert matched[0].versus(matched[1]).df == 1

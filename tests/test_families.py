@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import best
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import bayeskit as bk
 
@@ -425,3 +425,60 @@ def test_a_users_own_distribution():
     assert model.simulate({"s": 2}, seed=1, censoring=np.inf).outcomes["y"].max() < 10
     regression = bk.formula("y ~ 1", {"y": TIMES}, family=Rayleigh).fit()
     assert np.exp(regression.estimates["Intercept"]) == pytest.approx(np.sqrt(np.mean(TIMES**2) / 2))
+
+
+def test_flat_directions_that_end_and_ridges_that_curve():
+    z, t = np.array([1.2, 0.7, 2.1, 1.5, 0.9]), bk.real("t")
+    product = bk.Model(y=bk.Binomial(30, p * bk.probability("q")).observe(12)).likelihood("p")
+    alone = bk.Model(y=bk.Binomial(30, p).observe(12)).likelihood("p")
+    assert np.isnan(product.estimate) and tuple(product.interval()) == pytest.approx((alone.interval().lower, 1))
+    least = 2 * np.sqrt(bk.formula("z ~ 1", {"z": z}).likelihood("Intercept").interval().lower)
+    branches = bk.Model(y=bk.Normal(m * t, b).observe(z)).likelihood("m + t").interval()
+    assert np.ravel(branches.pieces) == pytest.approx([-np.inf, -least, least, np.inf])
+    assert len(bk.Model(y=bk.Uniform(0, t**2).observe(z)).likelihood("t").interval().pieces) == 2
+
+    def beside_its_limit(curve, loglik, supremum):
+        """The shape is estimated at zero, and its upper limit is on the cut-off."""
+        upper = curve.interval().upper
+        assert (curve.estimate, curve.interval().lower) == (0, 0)
+        assert -optimize.minimize_scalar(lambda scale: -loglik(upper, np.exp(scale))).fun == pytest.approx(
+            supremum - DROP, abs=1e-3
+        )
+
+    times, over = np.arange(1.0, 7), np.arange(6) % 2 == 1
+    status = bk.Weibull(a, b).observe(lower=np.where(over, times, np.nan), upper=np.where(over, np.nan, times))
+    beside_its_limit(
+        bk.Model(y=status).likelihood("a"),
+        lambda shape, scale: np.log(np.abs(over - stats.weibull_min.cdf(times, shape, scale=scale))).sum(),
+        6 * np.log(0.5),
+    )
+    y = np.array([1.1, 1.2, 1.3, 2, 5, 30])
+    beside_its_limit(
+        bk.formula("y ~ 1", {"y": y, "entry": np.ones(6)}, "weibull", entry="entry").likelihood("shape"),
+        lambda shape, scale: np.sum(stats.weibull_min.logpdf(y, shape, scale=scale) + scale**-shape),
+        stats.pareto.logpdf(y, 1 / np.log(y).mean()).sum(),
+    )
+
+
+def test_a_family_at_its_limit_can_be_simulated():
+    model = bk.formula("y ~ 1", {"y": [3, 4, 5] * 1000}, "negative_binomial")
+    drawn = model.simulate({"Intercept": np.log(4), "alpha": np.inf}, seed=1).outcomes["y"]
+    assert (drawn.mean(), drawn.var()) == pytest.approx((4, 4), abs=0.3)
+
+
+def test_a_piecewise_density_and_slips_in_ones_own():
+    class TwoPiece(bk.Distribution):
+        domains = {"left": "positive", "right": "positive"}
+
+        def log_density(y, left, right):
+            return bk.where(y < 0, y / left, -y / right) - bk.log(left + right)
+
+    y = np.array([-1.0, -3, 2, 5, 9])
+    assert bk.Model(y=TwoPiece(a, b).observe(y)).fit().estimates.tolist() == pytest.approx([2.4, 4.8])
+
+    class WithNumPy(TwoPiece):
+        def log_density(y, left, right):
+            return np.log(left)
+
+    with pytest.raises(bk.ModelError, match=r"WithNumPy needs a log_density\(y, left, right\)"):
+        WithNumPy(a, b)

@@ -86,6 +86,9 @@ def test_sufficient_statistics(births):
     assert of(bk.Poisson(a).observe(TIMES)) == [10, TIMES.sum()]
     assert of(bk.Uniform(0, a).observe(TIMES)) == [10, 70]
     assert of(bk.Categorical(bk.simplex("s", 3)).observe([0, 2, 2, 1, 2])) == [1, 1, 3, 5]
+    assert of(bk.Poisson(a).observe(TIMES, truncated=(1, None))) == [10, TIMES.sum()]
+    censored = bk.formula("y ~ 1", {"y": TIMES, "seen": TIMES < 50}, "exponential", event="seen").sufficient()
+    assert sorted(censored.values()) == [8, 10, 136, 152]
     assert "no short summary" in repr(bk.Model(y=bk.Cauchy(m, 1).observe(TIMES)).sufficient())
     assert bk.formula("low ~ age + smoke", births, "bernoulli").sufficient() == {
         "count(low)": 189,

@@ -324,3 +324,45 @@ def test_a_curve_ignores_order_units_priors_and_parameterisation(family, kind, s
         assert limits(data.assign(u=data.z + 2 * data.x + 2000), "y ~ x + u", "x + 2 * u") == pytest.approx(
             expected, abs=1e-6
         )
+
+
+def test_marginal_likelihoods_however_the_model_is_written():
+    treated, sigma = np.arange(10) % 2, bk.positive("sigma")
+    direct = bk.Model(y=bk.Normal(bk.real("m") + bk.real("d") * sigma * treated, sigma).observe(TIMES))
+    derived = bk.formula("y ~ treated", {"y": TIMES, "treated": treated})
+    assert marks(direct.likelihood("d", kind="marginal")) == pytest.approx(
+        marks(derived.likelihood("treated / sigma", kind="marginal"))
+    )
+    assert not direct.kinds("m")["marginal"]
+    curved = bk.Model(y=bk.Normal(sigma * bk.exp(bk.real("d") * np.arange(10) / 9), sigma).observe(TIMES))
+    assert not curved.kinds("d")["marginal"] and not curved.kinds("sigma")["marginal"]
+    lognormal, logs = bk.formula("y ~ 1", {"y": TIMES}, "lognormal"), bk.formula("np.log(y) ~ 1", {"y": TIMES})
+    assert marks(lognormal.likelihood("sigma", kind="marginal")) == pytest.approx(
+        marks(logs.likelihood("sigma", kind="marginal"))
+    )
+
+
+def test_modified_under_censoring_has_no_false_pole():
+    data = {
+        "x": [2, -2.6, 0.4, -0.6, -0.5, -0.2, -2, -0.2, -0.9, 3.3],
+        "y": [0.53, 2.75, 0.34, 1.24, 0.59, 1.82, 0.93, 1.4, 0.37, 0.25],
+        "seen": [1, 0, 1, 1, 0, 1, 1, 0, 1, 0],
+    }
+    model = bk.formula("y ~ x", data, "weibull", event="seen")
+    profile, modified = (model.likelihood("x", kind=kind).interval() for kind in ("profile", "modified"))
+    assert -1.2 < modified.lower < profile.lower and profile.upper < modified.upper < 0.6
+    split = bk.Model(y=bk.Cauchy(bk.real("m"), bk.positive("s")).observe([-6, -5.5, 5, 6.2, 5.5]))
+    with pytest.raises(bk.NotApplicableError, match="breaks down"):
+        split.likelihood("m", kind="modified").interval()
+
+
+def test_an_integrated_likelihood_with_two_modes():
+    y, scale = np.array([-6, -5.5, 5, 6.2]), bk.positive("s", prior=bk.HalfNormal(0.5))
+    curve = bk.Model(y=bk.Cauchy(bk.real("m"), scale).observe(y)).likelihood("m", kind="integrated")
+
+    def by_quadrature(m):
+        return np.log(integrate.quad(lambda s: stats.cauchy.pdf(y, m, s).prod() * np.exp(-2 * s**2), 0, 6, epsabs=0)[0])
+
+    assert relative(by_quadrature, np.ravel(curve.interval().pieces), curve) == pytest.approx(
+        [-np.log(8)] * 4, abs=1e-6
+    )

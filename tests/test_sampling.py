@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import oracles
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import special, stats
 
@@ -230,3 +231,23 @@ def test_an_ordinal_posterior_is_near_its_likelihood():
     table = model.compare(["high_contact", "cut"], level=0.9586, seed=1).table.set_index("method")
     columns = ["estimate", "lower", "upper"]
     assert table.loc["mcmc", columns].to_numpy() == pytest.approx(table.loc["profile", columns].to_numpy(), abs=0.03)
+
+
+def test_an_lkj_prior_alone_has_beta_margins():
+    rho = bk.correlation("rho", 3, prior=bk.LKJCorr(eta=2))
+    model = bk.Model(y=bk.Normal(1e-9 * bk.sum(rho), 1).observe(0))
+    tree = model.sample(seed=1)
+    agrees(tree, "rho", 0, np.sqrt(1 / 6))
+    graph = model.to_pymc()
+    assert pm.draw(graph["rho"], 2000, random_seed=1).std(axis=0) == pytest.approx(np.sqrt(1 / 6), rel=0.06)
+    # The 3 × 3 correlation matrices fill a volume of π²/2.
+    uniform = model.with_priors({"rho": bk.LKJCorr()}).to_pymc()
+    assert pm.logp(uniform["rho"], [0.1, 0.5, -0.2]).eval() == pytest.approx(-np.log(np.pi**2 / 2))
+
+
+def test_pymc_reads_a_categorical_models_tree():
+    rng = np.random.default_rng(0)
+    model = bk.formula("y ~ x", {"x": rng.normal(size=60), "y": rng.choice(list("abc"), 60)}, "categorical")
+    tree = model.sample(seed=1)
+    theirs = pm.compute_log_likelihood(tree, model=model.to_pymc(), extend_inferencedata=False, progressbar=False)
+    assert theirs["y"].to_numpy() == pytest.approx(tree["log_likelihood"]["y"].to_numpy())

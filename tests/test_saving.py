@@ -139,3 +139,24 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(bk.ModelError, match="No space"):
         CURVES["regular"]().save(path)
     assert list(tmp_path.iterdir()) == [path] and bk.load(path).target == "D"
+
+
+def test_pooling_keeps_every_piece():
+    def cauchy(y):
+        return bk.Model(y=bk.Cauchy(bk.real("m"), 1).observe(y)).likelihood("m")
+
+    for first, second in (([0.7, 0.5], [-12.5, -13]), ([-10, 10.5], [-10, 10.5]), ([0], [5.6])):
+        pooled, together = bk.combine([cauchy(first), cauchy(second)]), cauchy(first + second)
+        for k in (2, 8):
+            assert np.ravel(pooled.interval(k).pieces) == pytest.approx(np.ravel(together.interval(k).pieces))
+
+
+def test_a_wide_range_is_kept_true_and_a_file_is_read_afresh(tmp_path):
+    paths = [tmp_path / "a.nc", tmp_path / "b.nc"]
+    CURVES["integer"]().save(paths[1])
+    with xr.open_datatree(paths[1]):
+        for path, y in zip(paths, (0, 80), strict=True):
+            bk.Model(y=bk.Normal(bk.real("mu"), 1).observe(y)).likelihood("mu").save(path, within=(-100, 100))
+        assert tuple(bk.combine(paths).interval()) == pytest.approx(
+            40 + np.sqrt(np.log(8)) * np.array([-1, 1]), abs=1e-4
+        )

@@ -57,7 +57,7 @@ class Fit:
                 own_kind = kinds.choose(None, problem, problem.element(position))
                 by_kind.setdefault(own_kind.name, []).append(position)
         self._parts = {
-            name: kinds.KINDS[name].estimates(problem, kinds.KINDS[name].joint(problem), np.array(own))
+            name: kinds.KINDS[name].estimates(problem, kinds.KINDS[name].joint(problem), np.array(own, dtype=int))
             for name, own in by_kind.items()
         }
         positions = [position for own in by_kind.values() for position in own]
@@ -66,7 +66,7 @@ class Fit:
         self._values = np.concatenate([part.values for part in self._parts.values()])
         self._errors = np.concatenate([part.errors for part in self._parts.values()])
         self._estimable = np.concatenate([part.estimable for part in self._parts.values()])
-        if not self._estimable.any():
+        if positions and not self._estimable.any():
             Curve(main.eliminate(problem, problem.element(positions[0])), main.name)  # Raises, with the cause.
         self.notes = self._notes()
         if not np.isfinite(self._values).all():

@@ -1,7 +1,7 @@
 """Results from files, and evidence from several studies."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -35,11 +35,15 @@ def combine(curves: Iterable[Curve | str | os.PathLike[str]], target: str | None
     `curves` are curves, or the paths of saved ones. `target` names the result, and vouches that curves with
     different names and ranges are on one scale.
     """
-    if not isinstance(curves, Iterable) or is_path(curves):
+    if not isinstance(curves, Iterable) or isinstance(curves, Mapping) or is_path(curves):
         raise ModelError("bk.combine takes a list of curves, such as bk.combine([first, second]).")
-    studies = []
+    studies, paths = [], set()
     for given in curves:
-        study = load(given) if is_path(given) else given  # type: ignore[arg-type]
+        if isinstance(given, str | os.PathLike):
+            if Path(given).resolve() in paths:
+                raise ModelError(f"{given} is listed twice, which would count its evidence twice. Remove one.")
+            paths.add(Path(given).resolve())
+        study = load(given) if isinstance(given, str | os.PathLike) else given
         if not isinstance(study, Curve):
             raise ModelError(f"bk.combine takes curves from model.likelihood(target), not a {type(study).__name__}.")
         studies.append(study)

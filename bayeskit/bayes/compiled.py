@@ -15,7 +15,6 @@ from bayeskit.bayes.variables import Variable, safe, variables
 from bayeskit.declaration.model import Declaration
 from bayeskit.likelihood.enumeration import combinations
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.jets import correlation_matrices
 
 
 class CompiledPosterior:
@@ -25,9 +24,9 @@ class CompiledPosterior:
         self._model = model = to_pymc(declaration, derived=False)
         self._variables: list[Variable] = []
         for variable in (each for each in variables(declaration) if not each.members[0].range.whole):
-            is_split = model[variable.random_name] in model.deterministics
+            is_split = model[variable.name] in model.deterministics
             self._variables += [Variable(safe(m.name), [m], None) for m in variable.members] if is_split else [variable]
-        values = [model.rvs_to_values[model[variable.random_name]] for variable in self._variables]
+        values = [model.rvs_to_values[model[variable.name]] for variable in self._variables]
         shapes = [
             () if variable.labels is None else (len(variable.labels) - (variable.members[0].structure == "simplex"),)
             for variable in self._variables
@@ -67,20 +66,12 @@ class CompiledPosterior:
         return float(value), gradient
 
     def _transformed(self, variable: Variable, way: str, values: Array) -> Array:
-        random = self._model[variable.random_name]
+        random = self._model[variable.name]
         transform: Any = self._model.rvs_to_transforms[random]
         if transform is None:
             return values
-        is_correlation = variable.members[0].structure == "correlation"
-        if is_correlation and way == "forward":
-            values = np.linalg.cholesky(correlation_matrices(values))
         tensor = getattr(transform, way)(pt.as_tensor(values, dtype="float64"), *random.owner.inputs)
-        values = tensor.eval(mode="FAST_COMPILE")
-        return (
-            (values @ values.mT)[..., *np.triu_indices(values.shape[-1], 1)]
-            if is_correlation and way == "backward"
-            else values
-        )
+        return tensor.eval(mode="FAST_COMPILE")
 
     def flatten(self, values: Mapping[str, Array]) -> Array:
         """One point for each row of the values."""

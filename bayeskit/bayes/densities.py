@@ -66,6 +66,8 @@ TENSOR: dict[str, Any] = {
     "Ndtr": _operation("invprobit"),
     "Softplus": pt.softplus,
     "Stirling": lambda _, x: pt.gammaln(x) - (x - 0.5) * pt.log(x) + x - symbolic.HALF_LOG_TWO_PI,
+    "Step": lambda x: 1.0 * (x > 0),
+    "Where": pt.switch,
     "Xlogy": lambda x, y: pt.switch(pt.eq(x, 0), 0.0, x * pt.log(y)),
 }
 

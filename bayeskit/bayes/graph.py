@@ -9,10 +9,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import softmax
 
+from bayeskit.bayes.correlations import correlations
 from bayeskit.bayes.observations import add_observation, density, own_draws, pymc_arguments
 from bayeskit.bayes.strata_graph import observe_by_stratum
 from bayeskit.bayes.variables import Variable, plain_labels, require_priors, safe, variables
 from bayeskit.declaration.distributions.base import Distribution
+from bayeskit.declaration.distributions.uniform import Uniform
 from bayeskit.declaration.evaluation import parameters_in, reduction_weights
 from bayeskit.declaration.expressions import Apply, Constant, Dot, Expression, Fold, Reduce, Stack, Take
 from bayeskit.declaration.model import Declaration
@@ -23,7 +25,6 @@ from bayeskit.declaration.strata import stratified
 from bayeskit.errors import ModelError
 from bayeskit.likelihood.integration import log_prior
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.jets import correlation_matrices
 
 type Tensor = Any
 
@@ -102,12 +103,6 @@ def _transformed(name: str, parameter: Parameter, tensors: list[Tensor], reach: 
     )
 
 
-def _correlations(variable: Variable, eta: Tensor, dims: str | None) -> Tensor:
-    size = len(correlation_matrices(np.zeros(variable.members[0].length)))
-    factor = pm.LKJCorr(variable.random_name, n=size, eta=eta)
-    return pm.Deterministic(variable.name, (factor @ factor.T)[*np.triu_indices(size, 1)], dims=dims)
-
-
 class _Graph:
     def __init__(self, declaration: Declaration, model: pm.Model) -> None:
         self.declaration, self.model, self.resolver = declaration, model, declaration.resolver()
@@ -142,20 +137,18 @@ class _Graph:
         first, priors = variable.members[0], [_prior(member) for member in variable.members]
         arguments = [[self.tensor(part) for part in prior.arguments.values()] for prior in priors]
         if first.structure == "correlation":
-            tensor = _correlations(variable, arguments[0][0], dims)
+            tensor = correlations(variable.name, first, arguments[0][0], dims)
         elif len(priors) == 1:
             tensor = self._random(variable.name, first, arguments[0], dims)
-        elif (
-            len({type(prior) for prior in priors}) == 1
-            and not _has_dependent_prior(variable)
-            and not any(priors[0].edges)
+        elif len({type(prior) for prior in priors}) == 1 and (
+            not any(priors[0].edges) or isinstance(priors[0], Uniform)
         ):
-            tensor = self._random(
-                variable.name,
-                first,
-                [pt.as_tensor(np.array([part.data for part in own])) for own in zip(*arguments, strict=True)],
-                dims,
-            )
+            columns = zip(*arguments, strict=True)
+            if _has_dependent_prior(variable):
+                stacked = [pt.stack(column) for column in columns]
+            else:
+                stacked = [pt.as_tensor(np.array([part.data for part in column])) for column in columns]
+            tensor = self._random(variable.name, first, stacked, dims)
         else:
             parts = zip(variable.members, arguments, strict=True)
             tensor = pm.Deterministic(

@@ -29,11 +29,6 @@ class Variable:
     def dimension(self) -> str:
         return f"{self.name}_dim"
 
-    @property
-    def random_name(self) -> str:
-        """The name of PyMC's free variable, which for correlations is their Cholesky factor."""
-        return self.name + "_cholesky" * (self.members[0].structure == "correlation")
-
     def join(self, values: Mapping[str, Array]) -> Array:
         joined = np.concatenate([values[member.name] for member in self.members], axis=-1)
         return joined[..., 0] if self.labels is None else joined

@@ -48,7 +48,7 @@ def _observations(declaration: Declaration) -> list[str]:
 
 
 def _parameters(declaration: Declaration) -> list[str]:
-    width = min(30, max(len(name) for name in declaration.parameters))
+    width = min(30, max(map(len, declaration.parameters), default=0))
     return [f"{name:<{width}} {_parameter(parameter)}" for name, parameter in declaration.parameters.items()]
 
 

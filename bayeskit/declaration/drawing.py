@@ -24,6 +24,9 @@ type Values = dict[str, Array]
 def arguments_at(observed: Observed, values: Values) -> Values:
     distribution = observed.distribution
     arguments = {name: evaluate(argument, values) for name, argument in distribution.arguments.items()}
+    for name in distribution.other_guesses.keys() & arguments.keys():
+        # An infinite dispersion is a limit of the family, which this is to rounding error.
+        arguments[name] = np.minimum(arguments[name], 1e18)
     for name, argument in arguments.items():
         domain = distribution.domains[name]
         faulty = ~(domain.admits(argument) & np.isfinite(argument))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import sympy
 
+from bayeskit.declaration import symbolic
 from bayeskit.declaration.expressions import Column, Expression, Operand, Reduce, apply, as_expression
 from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.errors import ModelError
@@ -44,6 +45,8 @@ invcloglog = _elementwise("invcloglog", "1 − exp(−exp(x)).")
 
 def where(test: Operand, if_true: Operand, if_false: Operand, /) -> Expression:
     """One of two values in each row, by a comparison of columns, numbers and integer parameters."""
+    if isinstance(test, sympy.Rel):
+        return symbolic.Where(symbolic.indicator(test), if_true, if_false)
     return apply("where", test, if_true, if_false)
 
 

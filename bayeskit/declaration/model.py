@@ -152,7 +152,7 @@ def declare(
 ) -> Declaration:
     """Tie observations to a frame that the declaration will own."""
     found = _distinct_parameters(observations) if parameters is None else parameters
-    if not found:
+    if parameters is None and not found:
         raise ModelError("The model has no parameter. Declare one with bk.real, bk.positive or bk.probability.")
     for name in found.keys() & observations.keys():
         raise ModelError(f"{name!r} names both an observation and a parameter. Rename one.")

@@ -151,7 +151,12 @@ def _outcomes(observed: Observed, values: Expression, may_be_censored: bool) -> 
     y = np.column_stack(columns) if isinstance(values, Several) else columns[0]
     conflict = distribution.conflict(y, observed.known)
     if conflict:
-        _refuse(conflict[0], values, f"The outcome {name!r} has {conflict[1]}", "Check that the two are not swapped.")
+        _refuse(
+            conflict[0],
+            values,
+            f"The outcome {name!r} has {conflict[1]}",
+            "Check that row against the distribution's other arguments, and that no two are swapped.",
+        )
     return y
 
 
@@ -181,7 +186,7 @@ class _Incomplete:
         y, censoring = self._censoring()
         truncation = None
         if written.is_truncated:
-            truncation = self._window(written.least, written.most, np.ones(observed.rows, dtype=bool))
+            truncation = self._window(written.least, written.most, np.ones(observed.rows, dtype=bool), "truncated=")
             censoring = self._within(y, censoring, truncation)
         return replace(observed, y=y, censoring=censoring, truncation=truncation)
 
@@ -197,13 +202,13 @@ class _Incomplete:
             values = np.ceil(values) - 1 if side < 0 else np.floor(values)
         return np.broadcast_to(np.where(is_open, side * np.inf, values), self.observed.rows)
 
-    def _window(self, lower: Expression | None, upper: Expression | None, rows: Array) -> Window:
+    def _window(self, lower: Expression | None, upper: Expression | None, rows: Array, option: str) -> Window:
         window = Window(self._end(lower, -1), self._end(upper, 1), rows)
         if isinstance(window.after, np.ndarray) and isinstance(window.until, np.ndarray):
             room = np.minimum(window.until, self.support.upper) - np.maximum(
                 window.after, self.support.lower - self.support.whole
             )
-            self._refuse(rows & ~(room > 0), "has bounds that hold no possible value", "Check that lower < upper.")
+            self._refuse(rows & ~(room > 0), f"has no possible value within {option}", "Check that lower < upper.")
         return window
 
     def _censoring(self) -> tuple[Array | None, Window | None]:
@@ -212,7 +217,8 @@ class _Incomplete:
             return self.observed.y, None
         if written.event is not None:
             y = self.observed.outcomes
-            seen = _checked(written.event, BINARY, f"The event of {self.observed.name!r} (1 seen, 0 censored)") == 1
+            remedy = "Recode it as 1 where the value was seen and 0 where it is censored."
+            seen = _checked(written.event, BINARY, f"The event of {self.observed.name!r}", remedy=remedy) == 1
             lower, upper = y + support.whole * ~seen, np.where(seen, y, np.inf)
         else:
             if parameters_in(*(part for part in (written.lower, written.upper) if part is not None)):
@@ -223,7 +229,7 @@ class _Incomplete:
             )
         is_exact = lower == upper
         self._refuse(is_exact & ~support.admits(lower), f"is not {support.in_words()}", "Correct or drop that row.")
-        window = self._window(Constant(lower), Constant(upper), ~is_exact)
+        window = self._window(Constant(lower), Constant(upper), ~is_exact, "its censoring bounds")
         ends = np.array([window.after, window.until])
         with np.errstate(all="ignore"):
             typical = np.where(np.isfinite(ends), ends, 0.0).sum(axis=0) / np.isfinite(ends).sum(axis=0)
@@ -247,11 +253,20 @@ class _Incomplete:
                 raise NotApplicableError("A censored outcome can only be truncated at known values.")
             censoring = Window(np.maximum(censoring.after, after), np.minimum(censoring.until, until), censoring.rows)
             is_outside = np.where(censoring.rows, censoring.after >= censoring.until, is_outside)
-        self._refuse(is_outside, "is not after its entry, or not within truncated=,", "Correct or drop that row.")
+        fault = f"is not after its entry (or lower truncation) {self.written.least}"
+        if self.written.most is not None:
+            fault = "is outside truncated="
+        self._refuse(is_outside, fault, "Correct or drop that row.")
         return censoring
 
 
-def _checked(expression: Expression, allowed: Range, role: str, title: str | None = None) -> Array:
+def _checked(
+    expression: Expression,
+    allowed: Range,
+    role: str,
+    title: str | None = None,
+    remedy: str = "Check for missing-value codes, or choose a distribution that allows such values.",
+) -> Array:
     if parameters_in(expression):
         raise ModelError(f"{role} must be data, but {expression} holds a parameter.")
     values = evaluate(expression, {})
@@ -263,8 +278,7 @@ def _checked(expression: Expression, allowed: Range, role: str, title: str | Non
             f"{role} must be {allowed.in_words()}{f' for a {title} distribution' if title else ''}, but {source} is "
             f"{values[first]:g}{' (negative)' * bool(values[first] < 0)} "
             f"at {frames.place(_index(expression, len(values)), first)}"
-            f"{f', and wrong in {count - 1:,} more' * (count > 1)}. "
-            "Check for missing-value codes, or choose a distribution that allows such values."
+            f"{f', and wrong in {count - 1:,} more' * (count > 1)}. {remedy}"
         )
     return values
 

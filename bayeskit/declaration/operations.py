@@ -109,7 +109,7 @@ OPERATIONS: dict[str, Operation] = {
     "at_most": _comparison(operator.le, lambda x, y: 1 - symbolic.Step(x - y), " ≤ "),
     "where": Operation(
         np.where,
-        lambda test, x, y: test * x + (1 - test) * y,
+        symbolic.Where,
         lambda pt, *parts: pt.switch(*parts),
         lambda _, x, y: _hull(x.lower, x.upper, y.lower, y.upper),
     ),

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.categorical import Dirichlet
-from bayeskit.declaration.distributions.multivariate_normal import LKJCorr
+from bayeskit.declaration.distributions.multivariate_normal import MOST_COMPONENTS, LKJCorr
 from bayeskit.declaration.distributions.uniform import DiscreteUniform, Uniform
 from bayeskit.declaration.expressions import Column, Constant, Expression
 from bayeskit.declaration.ranges import CORRELATION, NONNEGATIVE, REAL, UNIT, Range
@@ -53,7 +53,8 @@ class Parameter(Expression):
 
     def admits(self, values: Array) -> bool:
         """Whether one value for each element lies in the range and has the structure."""
-        if not (self.range.admits(values) & np.isfinite(values)).all():
+        may_be_infinite = np.isfinite(self.range.lower)
+        if not (self.range.admits(values) & (np.isfinite(values) | may_be_infinite)).all():
             return False
         if self.structure == "simplex":
             return bool((values >= 0).all() and abs(values.sum() - 1) < 1e-6)
@@ -200,7 +201,11 @@ def integer(name: str, lower: int, upper: int, *, prior: Distribution | None = N
 def _structured(
     name: str, structure: str, size: Any, within: Range, default: Distribution | None, prior: Any, start: Any
 ) -> Parameter:
-    least, most = (1, MOST_COLUMNS) if structure == "ordered" else (2, MOST_COLUMNS if structure == "simplex" else 50)
+    least, most = (
+        (1, MOST_COLUMNS)
+        if structure == "ordered"
+        else (2, MOST_COLUMNS if structure == "simplex" else MOST_COMPONENTS)
+    )
     if not (isinstance(size, Integral) and least <= int(size) <= most):
         raise ModelError(f"The size of {name!r} must be a whole number from {least} to {most:,}, not {size!r}.")
     labels = pd.RangeIndex(size)

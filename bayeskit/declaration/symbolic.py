@@ -19,6 +19,7 @@ NUMERIC: dict[str, Any] = {
     "log": np.log,
     "sqrt": np.sqrt,
     "Abs": np.abs,
+    "Where": np.where,
     "pi": np.pi,
     "E": np.e,
     "sin": np.sin,
@@ -64,6 +65,19 @@ RoundedSign: Any = _function(
 Barred = _function("Barred", special.barred, lambda x: sympy.S.Zero)
 Step = _function("Step", lambda x: 1.0 * (x > 0), lambda x: sympy.S.Zero)
 Stirling: Any = _function("Stirling", special.stirling, lambda *_: sympy.S.Zero, lambda n, x: Stirling(n + 1, x))
+
+
+class Where(sympy.Function):
+    """`Where(test, a, b)`. What is not chosen may be undefined."""
+
+    def _eval_derivative(self, symbol: Symbolic) -> Symbolic:
+        test, *choices = self.args
+        return Where(test, *(choice.diff(symbol) for choice in choices))
+
+
+def indicator(test: Symbolic) -> Symbolic:
+    """1 where an inequality between symbols holds, and otherwise 0."""
+    return Step(test.gts - test.lts) if test.rel_op in ("<", ">") else 1 - Step(test.lts - test.gts)
 
 
 class Partial(sympy.Function):

@@ -10,6 +10,7 @@ from bayeskit.likelihood.kinds.robust import Robust
 from bayeskit.likelihood.linear_model import LinearModel, linear_model
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
+from bayeskit.likelihood.runaway import is_on_wall
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.results.comparison import Row
 
@@ -19,6 +20,8 @@ def wald(problem: Problem, shape: Shape, level: float) -> Row:
     profile = shape.profile if isinstance(shape, Robust) else shape
     if not (isinstance(profile, Profile) and profile.peak.error > 0):
         reason = "the estimate is " + ("not unique" if np.isnan(shape.estimate) else "infinite or on a boundary")
+        if isinstance(profile, Profile) and is_on_wall(profile.whole.finite):
+            reason = "the maximum is on a boundary"
         if not isinstance(profile, Profile) or profile.whole.objective.has_kinks:
             reason = "the likelihood is not smooth"
         return Row(shape.name, "frequentist", "wald", shape.estimate, level=level, note=f"No Wald interval: {reason}.")

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from bayeskit.declaration.censoring import Window
-from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.strata import stratified
 from bayeskit.errors import NotApplicableError, listing
@@ -97,7 +96,7 @@ def _same_span(first: Problem, second: Problem) -> bool:
 
 def _fitted(problem: Problem) -> Array:
     free = problem.full.objective.free(problem.full.summits[0].point)
-    means = [(term.arguments["mu"], len(term.y)) for term in problem.rowwise if term.distribution is Normal]
+    means = [(term.arguments["mu"], len(term.y)) for term in problem.rowwise if "mu" in term.arguments]
     return np.concatenate(
         [np.broadcast_to(mean.at(free) if isinstance(mean, Predictor) else mean, rows) for mean, rows in means]
     )

@@ -128,7 +128,7 @@ class Estimates:
         smooth = np.flatnonzero(self._is_smooth[chosen])
         if shortcut := finite.shortcut:
             with np.errstate(all="ignore"):
-                for batch in spans(len(smooth), min(32, 1_000_000 // self.layout.size)):
+                for batch in spans(len(smooth), min(32, 1_000_000 // (self.layout.size + 1))):
                     offsets, contrasts = self._contrasts(positions[smooth[batch]])
                     limits[smooth[batch]] = offsets + shortcut.limits(contrasts, drops[chosen[smooth[batch]]])
         limits = self._natural("constrain", limits, positions)

@@ -33,6 +33,10 @@ class Information:
             raise ModelError(
                 f"An information matrix may have {MOST_PARAMETERS:,} rows, not {objective.size:,}. Use fit.se."
             )
+        if objective.edges:
+            raise NotApplicableError(
+                "The outcome's range depends on the parameters, so its score has no mean of zero and no bound follows."
+            )
         summit = likelihood.maximum.summits[0]
         is_inside = likelihood.maximum.separation is None and (summit.settled or objective.has_kinks)
         free = None if values is None else layout.free(values)

@@ -19,7 +19,8 @@ DEPTHS = (50.0, 20.0, 8.0, 4.0)
 USUAL_K = (8.0, 16.0, 32.0)
 TOLERANCE = 1e-7
 MOST_KNOTS = 500
-FLOOR = -700.0
+# What stands for a likelihood of zero between two pieces.
+FLOOR = -750.0
 
 
 def _spline(axis: Array, logs: Array) -> Callable[[Array], Array]:
@@ -47,7 +48,8 @@ def tabulated(shape: Shape, kind: str, within: tuple[float, float] | None) -> Cu
         unit = unit if np.isfinite(unit) else 1.0 if not scale.is_real else abs(centre) or 1.0
 
         def logs_at(axis: Array) -> Array:
-            return np.maximum(shape.log(np.clip(scale.constrain(centre + unit * np.sinh(axis)), *window)), FLOOR)
+            logs = shape.log(np.clip(scale.constrain(centre + unit * np.sinh(axis)), *window))
+            return np.where(np.isinf(logs), FLOOR, logs)
 
         limits = np.arcsinh((scale.unconstrain(np.array(window)) - centre) / unit)
         first, last = (limit if np.isfinite(limit) else _levelled(logs_at, np.sign(limit)) for limit in limits)
@@ -93,8 +95,8 @@ def _refined(logs_at: Callable[[Array], Array], axis: Array) -> tuple[Array, Arr
     """Knots are added wherever the spline misses a midpoint. The error is the last miss that was measured."""
     logs, misses = logs_at(axis), np.full(len(axis) - 1, np.inf)
     for _ in range(16):
-        sizes = 1 - np.maximum(logs[1:], logs[:-1])
-        cells = np.flatnonzero((misses > TOLERANCE * sizes**2) & (sizes < -FLOOR / 2))
+        highest = np.maximum(logs[1:], logs[:-1])
+        cells = np.flatnonzero((misses > TOLERANCE * (1 - highest)) & (highest != FLOOR))
         if not len(cells) or len(axis) + len(cells) > MOST_KNOTS:
             break
         middles = (axis[cells] + axis[cells + 1]) / 2
@@ -103,8 +105,10 @@ def _refined(logs_at: Callable[[Array], Array], axis: Array) -> tuple[Array, Arr
         axis, logs = np.insert(axis, cells + 1, middles), np.insert(logs, cells + 1, found)
         misses = np.insert(misses, cells, misses[cells])
     # A new knot moves the spline in the cells beside it too, so the error is measured afresh, off the knots.
-    probes = (axis[:-1] + 0.4 * np.diff(axis))[np.maximum(logs[1:], logs[:-1]) > -np.log(1000)]
-    return axis, logs, max(float(np.abs(logs_at(probes) - _spline(axis, logs)(probes)).max()), 1e-12)
+    probes = axis[:-1] + 0.4 * np.diff(axis)
+    found = logs_at(probes)
+    errors = np.abs(found - _spline(axis, logs)(probes)) / np.maximum(-found, 1.0)
+    return axis, logs, max(float(errors[found != FLOOR].max()), 1e-12)
 
 
 class Interpolant(Line):
@@ -142,7 +146,7 @@ class Interpolant(Line):
     def method(self) -> str:
         return (
             f"{self.table.method}; saved as a spline from {self.window[0]:.6g} to {self.window[1]:.6g}, with a "
-            f"measured error of {self.table.error:.0e} in the log-likelihood"
+            f"measured error of {self.table.error:.0e} in the log-likelihood (relative, below −1)"
         )
 
     def interval(self, drop: float) -> Interval:

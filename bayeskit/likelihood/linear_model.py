@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayeskit.declaration.distributions.lognormal import LogNormal
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood import nodes
@@ -25,14 +26,18 @@ class LinearModel:
     freedom: float
 
 
-def linear_model(problem: Problem) -> LinearModel:
-    """Raises `NotApplicableError`, with the reason, for any other kind of model."""
+def linear_model(problem: Problem, is_free_form: bool = False) -> LinearModel:
+    """Raises `NotApplicableError`, with the reason, for any other kind of model.
+
+    If the mean `is_free_form`, it is the caller who must show that its values fill a linear space.
+    """
     terms = problem.terms
     if problem.integers or not all(
-        term.distribution is Normal and not isinstance(term.arguments["mu"], nodes.Call) for term in terms
+        term.distribution in (Normal, LogNormal) and (is_free_form or not isinstance(term.arguments["mu"], nodes.Call))
+        for term in terms
     ):
         raise NotApplicableError(
-            "The residual likelihood needs normal outcomes whose mean is linear in real parameters."
+            "The residual likelihood needs uncensored normal outcomes whose mean is linear in real parameters."
         )
     sigmas, factors = zip(*map(_common_sigma, terms), strict=True)
     spread = nodes.predictors(*sigmas)
@@ -45,7 +50,7 @@ def linear_model(problem: Problem) -> LinearModel:
     }
     if (
         len(positions) != 1
-        or positions & means
+        or (positions & means and not is_free_form)
         or not all(
             is_scalar(sigma) and np.array_equal(nodes.value(sigma, probes), nodes.value(sigmas[0], probes))
             for sigma in sigmas
@@ -74,5 +79,6 @@ def residual_sum_of_squares(problem: Problem, model: LinearModel) -> float:
     for term, factor in zip(problem.terms, model.factors, strict=True):
         mean = term.arguments["mu"]
         fitted = full.objective.bind(mean).at(point) if isinstance(mean, Predictor) else mean
-        total += float(term.weights @ ((term.y - fitted) / factor) ** 2)
+        y = np.log(term.y) if term.distribution is LogNormal else term.y
+        total += float(term.weights @ ((y - fitted) / factor) ** 2)
     return total

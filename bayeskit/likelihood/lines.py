@@ -29,7 +29,7 @@ class Line(Shape):
 
     def __init__(self, name: str, scale: Range | Tabulated, seeds: Sequence[float], spread: float) -> None:
         self.name, self.scale, self.lower, self.upper = name, scale, scale.lower, scale.upper
-        self._seeds, self._spread = sorted(set(seeds)), spread
+        self._spread, self._seeds = spread, sorted(set(seeds))
         self._known: dict[float, float] = {}
 
     def function(self, heights: Array) -> Array:
@@ -79,8 +79,6 @@ class Line(Shape):
     @cached_property
     def _modes(self) -> list[float]:
         """The heights of the local maxima, the highest first. One that is at an end of the range is infinite."""
-        from scipy.optimize import minimize_scalar
-
         heights, ends = self._scan(lambda top: top - DEPTH)
         values, modes = self._at(heights), []
         if values.max() == -np.inf:
@@ -93,22 +91,23 @@ class Line(Shape):
                 raise self._beyond_window()
         for index in range(1, len(heights) - 1):
             rise = values[index] - values[[index - 1, index + 1]]
-            if (
-                rise.min() >= 0
-                and rise.max() > 10 * LEVEL
-                and not (modes and values[index] < self._one(modes[0]) + LEVEL and rise.min() < LEVEL)
-            ):
-                centre, width = heights[index], heights[index + 1] - heights[index - 1]
-                found = minimize_scalar(
-                    lambda share, centre=centre, width=width: -max(self._one(centre + share * width), -1e30),
-                    bounds=((heights[index - 1] - centre) / width, (heights[index + 1] - centre) / width),
-                    options={"xatol": 1e-7},
-                )
-                modes.append(max(centre, centre + float(found.x) * width, key=self._one))
-        return sorted(
-            modes or [heights[int(values.argmax())]],
-            key=lambda height: -self._one(height) - 10 * LEVEL * np.isinf(height),
+            is_start_of_level_end = bool(modes) and np.isinf(modes[0]) and rise.min() < LEVEL
+            if rise.min() >= 0 and rise.max() > 10 * LEVEL and not is_start_of_level_end:
+                modes.append(self._extreme(heights[index - 1 : index + 2], 1))
+        modes = modes or [heights[int(values.argmax())]]
+        return sorted(modes, key=lambda height: -self._one(height) - 10 * LEVEL * np.isinf(height))
+
+    def _extreme(self, bracket: list[float], sign: int) -> float:
+        """The highest point, or for a sign of −1 the lowest, between the outer two of three heights."""
+        from scipy.optimize import minimize_scalar
+
+        left, centre, right = bracket
+        found = minimize_scalar(
+            lambda move: -sign * max(self._one(centre + move), -1e30),
+            bounds=(left - centre, right - centre),
+            options={"xatol": 1e-7 * (right - left)},
         )
+        return max(centre, centre + float(found.x), key=lambda height: sign * self._one(height))
 
     @cached_property
     def _peak(self) -> tuple[float, float]:
@@ -171,6 +170,12 @@ class Line(Shape):
         cutoff = self._top - drop
         heights, ends = self._scan(lambda _: cutoff)
         heights = sorted({*heights, *filter(np.isfinite, self._modes)})
+        values = self._at(heights)
+        # A valley may dip below the cut-off between two points that are above it.
+        valleys = 1 + np.flatnonzero(
+            (values[1:-1] > cutoff) & (values[1:-1] < np.minimum(values[:-2], values[2:]) - 1e-6)
+        )
+        heights = sorted({*heights, *(self._extreme(heights[index - 1 : index + 2], -1) for index in valleys)})
         inside = self._at(heights) >= cutoff
         if any(end == "unknown" and is_inside for end, is_inside in zip(ends, inside[[0, -1]], strict=True)):
             raise self._beyond_window()
@@ -193,7 +198,7 @@ class Line(Shape):
             return float(np.sqrt(top - cutoff) - np.sqrt(np.clip(top - self._one(height), 0.0, top - cutoff + 50)))
 
         root = brentq(excess, left, right, xtol=1e-10 * width, rtol=1e-15)
-        if abs(self._one(root) - cutoff) < 1e-4:
+        if abs(self._one(root) - cutoff) < 1e-4 + 1e-14 * abs(root) / self._spread:
             return End(float(self.scale.constrain(np.array(root))), "crossed")
         edge = min((left, right), key=lambda height: abs(height - root))
         return End(float(self.scale.constrain(np.array(edge if abs(edge - root) < 1e-6 * width else root))), "boundary")

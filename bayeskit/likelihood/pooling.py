@@ -6,10 +6,12 @@ from functools import reduce
 import numpy as np
 
 from bayeskit.declaration.ranges import Range
-from bayeskit.errors import NotApplicableError
+from bayeskit.errors import NotApplicableError, listing
 from bayeskit.likelihood.lines import Line
 from bayeskit.likelihood.shapes import Listed, Shape
 from bayeskit.numerics.arrays import Array
+
+MOST_SEEDS = 60
 
 
 def pooled(name: str, shapes: Sequence[Shape]) -> Shape:
@@ -30,7 +32,8 @@ def _contradictory(name: str) -> NotApplicableError:
 def _method(shapes: Sequence[Shape]) -> str:
     methods = list(dict.fromkeys(shape.method for shape in shapes))
     listed = " | ".join(methods[:3]) + " | …" * (len(methods) > 3)
-    return f"the product of {len(shapes):,} independent likelihoods, each with its own nuisance parameters ({listed})"
+    names = listing(dict.fromkeys(shape.name for shape in shapes))
+    return f"the product of {len(shapes):,} likelihoods of {names}, each with its own nuisance parameters ({listed})"
 
 
 class Pooled(Line):
@@ -45,16 +48,18 @@ class Pooled(Line):
                 f"The studies disagree so much about {name!r} that their saved ranges do not meet. Check that they "
                 "share its scale, or save each again with a wider within=(lower, upper)."
             )
-        # The product has its modes among the studies' own likely values.
+        # The product has its modes among the studies' own likely values, and may have valleys between them.
         with np.errstate(all="ignore"):
-            marks = [np.array([shape.estimate, *np.ravel(shape.interval(np.log(8)).pieces)]) for shape in shapes]
-            heights = [own[np.isfinite(own)] for own in map(scale.unconstrain, marks)]
+            pieces = [scale.unconstrain(np.array(shape.interval(np.log(8)).pieces)) for shape in shapes]
+            estimates = scale.unconstrain(np.array([shape.estimate for shape in shapes]))
             low, high = scale.unconstrain(np.clip(self.window, scale.lower, scale.upper))
-        precision = sum((4 / np.ptp(own)) ** 2 for own in heights if len(own) > 1 and np.ptp(own))
-        seeds = np.unique(np.clip(np.concatenate(heights), low, high)) if sum(map(len, heights)) else np.zeros(1)
-        if len(seeds) > 40:
-            seeds = np.quantile(seeds, np.linspace(0, 1, 40), method="nearest")
-        super().__init__(name, scale, seeds.tolist(), precision**-0.5 if precision else 1.0)
+            widths = np.array([np.nan_to_num(np.diff(own), nan=np.inf, posinf=np.inf).min() for own in pieces])
+            precision = float(np.sum((4 / widths[widths > 0]) ** 2))
+        spread, marks = precision**-0.5 if precision else 1.0, np.concatenate([estimates, *map(np.ravel, pieces)])
+        marks = np.clip(marks[np.isfinite(marks)] if np.isfinite(marks).any() else np.zeros(1), low, high)
+        across = np.linspace(marks.min(), marks.max(), int(min(np.ptp(marks) / spread, MOST_SEEDS)) + 2)
+        seeds = np.append(across, np.quantile(marks, np.linspace(0, 1, MOST_SEEDS), method="nearest"))
+        super().__init__(name, scale, seeds.tolist(), spread)
 
     def function(self, heights: Array) -> Array:
         values = np.clip(self.scale.constrain(heights), *self.window)

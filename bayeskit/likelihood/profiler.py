@@ -171,10 +171,11 @@ class _Ridges:
 
     def _recedes(self, height: float) -> float:
         """For a top that looks level: the way that the search went, if its near edge moves on as the cut-off rises."""
-        side = float(np.sign(height - self.tracer.height_at_home))
+        distance = height - np.nan_to_num(self.tracer.ordinary, nan=self.tracer.height_at_home)
+        side = float(np.sign(distance))
         origin = self._origin(self.likelihood.summits[0])
         with suppress(ConvergenceError):
-            if abs(height - origin.height) > self.tracer.spread and (knot := self.tracer.inside(origin, height, -1e-5)):
+            if abs(distance) > self.tracer.spread and (knot := self.tracer.inside(origin, height, -1e-5)):
                 edges = [self.tracer.limit(knot, -side, cutoff) for cutoff in (-1e-1, -1e-3, -1e-5)]
                 heights = np.array([edge.height for edge in edges])
                 return side * (all(edge.crossed for edge in edges) and heading(heights, 0.0) == side)

@@ -74,7 +74,10 @@ def monotone_in_one_contrast(node: Node, total: int) -> tuple[Predictor, Tabulat
 def monotone_in_a_ratio(node: Node) -> tuple[Call, Tabulated | Range] | None:
     """The ratio that a target is a monotone function of, if its denominator may be of either sign."""
     for inner in nested(node):
-        if inner.function == "divide" and (below := nodes.bounds(inner.arguments[1])).lower < 0 < below.upper:
+        if (
+            getattr(inner, "function", None) == "divide"
+            and (below := nodes.bounds(inner.arguments[1])).lower < 0 < below.upper
+        ):
             found, (above, under) = monotone_in(node, inner), inner.arguments
             return found and (
                 nodes.call("divide", above if found[0] > 0 else nodes.call("negative", above), under),
@@ -83,11 +86,11 @@ def monotone_in_a_ratio(node: Node) -> tuple[Call, Tabulated | Range] | None:
     return None
 
 
-def nested(node: Node) -> Iterator[Call]:
+def nested(node: Node) -> Iterator[Node]:
     """The tree, and each subtree that it is a function of alone."""
-    while isinstance(node, Call):
+    while node is not None:
         yield node
-        varying = [argument for argument in node.arguments if not isinstance(argument, np.ndarray)]
+        varying = [argument for argument in getattr(node, "arguments", ()) if not isinstance(argument, np.ndarray)]
         node = varying[0] if len(varying) == 1 else None
 
 

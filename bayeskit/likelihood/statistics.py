@@ -41,7 +41,7 @@ def sufficient(problem: Problem) -> Sufficient:
                 statistics = dict(_of_observation(problem, observed, terms))
         except IrreducibleError:
             found.notes.append(
-                f"{name!r} has no short summary: its {observed.rows:,} rows are needed, though not their order."
+                f"{name!r}: no short summary was found, so its {observed.rows:,} rows are used, though not their order."
             )
             continue
         found |= statistics
@@ -81,7 +81,7 @@ def _of_observation(problem: Problem, observed: Observed, terms: list[Term]) -> 
         if any(term.distribution is Constraint for term in terms) and not any(distribution.edges):
             raise IrreducibleError
         for term in (term for term in terms if term.distribution is not Constraint):
-            yield from _of_term(problem, term, is_part=len(term.y) < observed.rows or observed.truncation is not None)
+            yield from _of_term(problem, term, is_part=len(term.y) < observed.rows)
 
 
 def _varying(problem: Problem, argument: Node) -> list[Node]:
@@ -94,7 +94,10 @@ def _of_term(problem: Problem, term: Term, is_part: bool) -> Statistics:
     by_symbol = dict(zip(kernel.symbols["predictor"], predictors, strict=True))
     arrays = dict(zip(kernel.symbols["data"], data, strict=True))
     words = {id(values): word for word, values in term.known.items()} | {id(term.y): term.name}
-    random = [term.y, *own("n", term.known), *(values for word, values in term.known.items() if word.endswith(" end"))]
+    # A truncation's ends are part of the design, but where a row was censored is an outcome.
+    is_truncation = term.distribution.title().startswith("truncated")
+    ends = [values for word, values in term.known.items() if word.endswith(" end") and not is_truncation]
+    random = [term.y, *own("n", term.known), *ends]
     words |= {id(values): f"[{term.name} = {index}]" for index, values in enumerate(own("n", term.known))}
     words |= {
         id(values): term.name
@@ -103,7 +106,7 @@ def _of_term(problem: Problem, term: Term, is_part: bool) -> Statistics:
     }
     outcomes = {symbol for symbol, values in arrays.items() if any(values is each for each in random)}
     changing = outcomes | {symbol for symbol, values in arrays.items() if len(values) > 1}
-    where = f" | {term.distribution.title()}" * is_part
+    where = f" | {'censored' if ends else 'seen' if term.peers is not None else term.distribution.title()}" * is_part
     varying = kernel.varying.replace(symbolic.Xlogy, lambda x, y: x * sympy.log(y))
     for product in sympy.Add.make_args(sympy.expand(varying)):
         fixed, factor = product.as_independent(*by_symbol, as_Add=False)
@@ -121,8 +124,11 @@ def _of_term(problem: Problem, term: Term, is_part: bool) -> Statistics:
             predictor = by_symbol[by_row[0]]
             if len(predictor.offset) > 1 and factor != by_row[0]:
                 yield f"sum({text}*offset{where})", float(values @ predictor.offset)
+            # A rate that is the reciprocal of a modelled mean has the design with its sign reversed.
+            sign = -1.0 if len(predictor.columns) and (predictor.matrix[:, 0] == -1).all() else 1.0
             yield from (
-                (f"sum({text}{where}) for {column}", total) for column, total in _by_column(problem, predictor, values)
+                (f"sum({text}{where}) for {column}", total)
+                for column, total in _by_column(problem, predictor, sign * values)
             )
         else:
             codes = row_codes(row_arrays([by_symbol.get(symbol, arrays.get(symbol)) for symbol in by_row]))
@@ -130,7 +136,7 @@ def _of_term(problem: Problem, term: Term, is_part: bool) -> Statistics:
                 raise IrreducibleError
             firsts = term.rows[np.unique(codes, return_index=True)[1]]  # type: ignore[index]
             totals = zip(firsts.tolist(), np.bincount(codes, values).tolist(), strict=True)
-            yield from ((f"sum({text}{where}) for rows like {first}", total) for first, total in totals)
+            yield from ((f"sum({text}{where}) for rows like row {first}", total) for first, total in totals)
 
 
 def _by_column(problem: Problem, predictor: Predictor, values: Array) -> Statistics:

@@ -16,6 +16,7 @@ from bayeskit.numerics.arrays import Array, rounded
 from bayeskit.numerics.newton import Frame, Level
 
 MOST_STEPS = 300
+RESTARTED_HEIGHTS = 16
 # Of climbs, in one walk away from any wall. They fail where rounding has taken over, and going on would only creep.
 MOST_FAILURES = 8
 # In spreads: how close to the edge of the target's range a step may go.
@@ -225,21 +226,28 @@ class Tracer:
         return last
 
     def drops(self, origin: Knot, heights: Array) -> Array:
-        """The profile at each height, working outwards from `origin` on either side."""
+        """The profile at each height. Other ridges are sought at every one only if a sample of them shows any."""
+        drops, has_switched = self._drops(origin, heights, every=1 + len(heights) // RESTARTED_HEIGHTS)
+        return self._drops(origin, heights, every=1)[0] if has_switched and len(heights) >= RESTARTED_HEIGHTS else drops
+
+    def _drops(self, origin: Knot, heights: Array, every: int) -> tuple[Array, bool]:
+        """Working outwards from `origin` on either side. Also whether a restart ever found a higher ridge."""
+        has_switched = False
         drops = np.full(len(heights), -np.inf)
         order = np.argsort(np.abs(heights - origin.height))
         for side in (heights >= origin.height, heights < origin.height):
             knot, is_level = origin, False
-            for index in order[side[order]]:
+            for remaining, index in reversed(list(enumerate(order[side[order]][::-1]))):
                 height = float(heights[index])
                 if not is_level:
                     step = max(2 * self.spread, abs(knot.height - self.height_at_home))
                     history, is_level = self._outwards(knot, height, step, -NOTHING if np.isinf(height) else -np.inf)
                     is_level = is_level and self._is_level(history, 1e-5, self.spread)
-                    knot = self.best(history[-1])
+                    knot = history[-1] if remaining % every and not is_level else self.best(history[-1])
+                    has_switched |= knot is not history[-1]
                 if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread:
                     drops[index] = knot.drop
-        return drops
+        return drops, has_switched
 
     def _is_level(self, history: list[Knot], tolerance: float, distance: float) -> bool:
         """Whether the walk has covered `distance`, and the profile has at most about `tolerance` left to change."""

@@ -14,7 +14,7 @@ class CurveTable:
 
     A spline through them runs along the `axis`, asinh((h − centre) / unit), where h is the value's logit within
     the ends, or its logarithm or itself if they are not finite. Without an axis, no other value is possible.
-    `error` is the spline's largest measured error where the likelihood is above 1/1000.
+    `error` is the spline's largest measured error, relative where the log-likelihood is below −1.
     """
 
     target: str

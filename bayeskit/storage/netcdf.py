@@ -1,6 +1,7 @@
 """Curves and comparisons as netCDF files of plain numbers and text. The manual describes the format."""
 
 import hashlib
+import io
 from dataclasses import fields
 from itertools import groupby
 from pathlib import Path
@@ -32,7 +33,10 @@ def read(path: Path) -> CurveTable | Record:
     if not path.is_file():
         raise DataError(f"There is no file {path}.")
     try:
-        with xr.open_datatree(path, engine="h5netcdf", decode_times=False, decode_timedelta=False) as opened:
+        # By name, HDF5 would share a handle with any copy that is already open, and so miss a newer file.
+        with xr.open_datatree(
+            io.BytesIO(path.read_bytes()), engine="h5netcdf", decode_times=False, decode_timedelta=False
+        ) as opened:
             version = str(opened.attrs.get("bayeskit_format", ""))
             tree = opened.load() if version == str(FORMAT_VERSION) else None
     except Exception as error:  # The HDF5 library raises all manner of things for a damaged file.

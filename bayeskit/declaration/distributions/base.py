@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from functools import cache
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bayeskit.declaration.distributions.law import Constraint, Law, Piece
 from bayeskit.declaration.expressions import Constant, Expression, Operand, as_expression
 from bayeskit.declaration.observation import Observation, observation
 from bayeskit.declaration.ranges import NONNEGATIVE, Range, named_range
-from bayeskit.declaration.symbolic import Log1mexp, Symbolic
+from bayeskit.declaration.symbolic import Log1mexp, Symbolic, numeric
 from bayeskit.errors import ModelError, NotApplicableError, listing
 from bayeskit.numerics.arrays import Array
 
@@ -62,6 +63,8 @@ class Distribution(Law):
     def __init__(self, *arguments: Operand, **named: Operand) -> None:
         if not hasattr(self, "domains"):
             raise ModelError(f"{self.title()} must list its arguments, such as domains = {{'sigma': 'positive'}}.")
+        if not self.is_built_in():
+            _check_formulas(cast("type", type(self)))
         given = dict(zip(self.domains, arguments, strict=False)) | named
         if given.keys() != self.domains.keys() or len(arguments) + len(named) != len(given):
             raise ModelError(f"{self.title()} takes the arguments {listing(self.domains)}, each once.")
@@ -72,9 +75,13 @@ class Distribution(Law):
                 if not domain.admits(argument.value):
                     raise ModelError(f"{name} of {self.title()} must be {domain.in_words()}, not {argument}.")
 
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("bayeskit.")
+
     def pymc_arguments(self, pt: Any, arguments: dict[str, Any]) -> dict[str, Any] | None:
         """The arguments of PyMC's class of this title, or None if the density is to be built from `log_density`."""
-        return arguments if type(self).__module__.startswith("bayeskit.") else None
+        return arguments if self.is_built_in() else None
 
     def conflict(self, y: Array, known: Mapping[str, Array]) -> tuple[Array, str] | None:
         """The outcomes that the known arguments rule out, and what is wrong with them."""
@@ -92,7 +99,8 @@ class Distribution(Law):
 
     def mean_response(self) -> Expression:
         if not hasattr(self, "mean"):
-            raise NotApplicableError(f"A {self.title()} outcome has no mean response to predict or average.")
+            remedy = "" if self.is_built_in() else " Give the class a mean(...) method."
+            raise NotApplicableError(f"A {self.title()} outcome has no mean response to predict or average.{remedy}")
         return as_expression(self.mean(*self.arguments.values()))
 
     def responses(self) -> list[Expression] | None:
@@ -138,6 +146,22 @@ class Distribution(Law):
         return f"{self.title()}({', '.join(f'{name}={value}' for name, value in self.arguments.items())})"
 
 
+@cache
+def _check_formulas(distribution: Any) -> None:
+    """Try a user's functions on symbols now, so that a slip in one is reported where it was made."""
+    title, names = distribution.title(), ["y", *distribution.domains]
+    for name in ("log_density", *(name for name in ("log_survival", "log_cdf") if name in vars(distribution))):
+        try:
+            function = numeric(lambda *symbols, name=name: getattr(distribution, name)(*symbols) + 0, len(names))
+            with np.errstate(all="ignore"):
+                function(*np.full((len(names), 1), 0.5))
+        except (TypeError, AttributeError, NameError, ModelError) as error:
+            raise ModelError(
+                f"{title} needs a {name}({', '.join(names)}), with no self, that returns a formula in arithmetic and "
+                f"bk functions such as bk.log and bk.where. NumPy, SciPy and `if` cannot be used in it. ({error})"
+            ) from None
+
+
 def one_of(title: str, **ways: Any) -> None:
     """Check that exactly one of several ways to give an argument was used."""
     if sum(way is not None for way in ways.values()) != 1:
@@ -148,6 +172,15 @@ def plain(value: Operand) -> Any:
     """Numbers as an array and anything else as an expression, so that arithmetic on numbers gives numbers."""
     expression = as_expression(value)
     return expression.value if isinstance(expression, Constant) else expression
+
+
+def scale_from(title: str, sigma: Operand, **precision: Operand) -> Operand:
+    """`sigma` or, by the one other way to give it, its inverse square. It is one if neither is given."""
+    (given,) = precision.values()
+    if given is None:
+        return 1.0 if sigma is None else sigma
+    one_of(title, sigma=sigma, **precision)
+    return plain(given) ** -0.5
 
 
 def spread(y: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Extra, Family
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family, scale_from
 from bayeskit.declaration.distributions.normal import HalfNormal, Normal
 from bayeskit.declaration.expressions import Expression, Operand, apply
 from bayeskit.declaration.ranges import POSITIVE
@@ -23,8 +23,8 @@ class LogNormal(Distribution):
     location = "mu"
     concave_links = ("identity",)
 
-    def __init__(self, mu: Operand = 0.0, sigma: Operand = 1.0) -> None:
-        super().__init__(mu, sigma)
+    def __init__(self, mu: Operand = 0.0, sigma: Operand = None, *, tau: Operand = None) -> None:
+        super().__init__(mu, scale_from("LogNormal", sigma, tau=tau))
 
     @staticmethod
     def log_density(y: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:

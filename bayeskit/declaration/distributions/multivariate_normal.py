@@ -66,14 +66,39 @@ def _entries(matrix: Operand, size: int, name: str) -> list[list[Any]]:
     return entries
 
 
+def _covariance(chol: Operand, tau: Operand) -> Array:
+    try:
+        return (
+            np.linalg.inv(np.array(tau, dtype=float))
+            if chol is None
+            else np.array(chol, dtype=float) @ np.transpose(chol)
+        )
+    except (ModelError, ValueError):
+        raise ModelError(
+            "chol= and tau= of MvNormal take a known square matrix. For parameters, use sigma= and corr=."
+        ) from None
+
+
 class MvNormal(Distribution):
     """Normal values with means `mu`, and either SDs `sigma` and correlations `corr`, or covariances `cov`.
 
     Means and SDs are vectors or lists of expressions. `corr` is a `bk.correlation`, one value for every pair, or a
-    matrix. A matrix holds numbers, or is a list of lists of expressions.
+    matrix. A matrix holds numbers, or is a list of lists of expressions. `chol` and `tau` take numbers only.
     """
 
-    def __init__(self, mu: Operand, cov: Operand = None, *, sigma: Operand = None, corr: Operand = None) -> None:
+    def __init__(
+        self,
+        mu: Operand,
+        cov: Operand = None,
+        *,
+        sigma: Operand = None,
+        corr: Operand = None,
+        chol: Operand = None,
+        tau: Operand = None,
+    ) -> None:
+        if chol is not None or tau is not None:
+            one_of("MvNormal", cov=cov, chol=chol, tau=tau)
+            cov = _covariance(chol, tau)
         one_of("MvNormal", cov=cov, sigma=sigma)
         one_of("MvNormal", cov=cov, corr=corr)
         means = components(mu, "mu of MvNormal")

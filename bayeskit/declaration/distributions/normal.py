@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Extra, Family, one_of, plain, spread
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family, scale_from, spread
 from bayeskit.declaration.expressions import Expression, Operand
 from bayeskit.declaration.ranges import NONNEGATIVE, POSITIVE, REAL
 from bayeskit.declaration.symbolic import (
@@ -24,10 +24,7 @@ class Normal(Distribution):
     concave_links = ("identity",)
 
     def __init__(self, mu: Operand = 0.0, sigma: Operand = None, *, tau: Operand = None) -> None:
-        if tau is not None:
-            one_of("Normal", sigma=sigma, tau=tau)
-            sigma = plain(tau) ** -0.5
-        super().__init__(mu, 1.0 if sigma is None else sigma)
+        super().__init__(mu, scale_from("Normal", sigma, tau=tau))
 
     @staticmethod
     def log_density(y: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeskit.declaration.distributions.base import Distribution, Extra, Family
+from bayeskit.declaration.distributions.base import Distribution, Extra, Family, scale_from
 from bayeskit.declaration.distributions.exponential import ShiftedExponential
 from bayeskit.declaration.distributions.normal import HalfNormal, Normal
 from bayeskit.declaration.expressions import Expression, Operand
@@ -21,15 +21,15 @@ from bayeskit.numerics.arrays import Array
 
 
 class StudentT(Distribution):
-    """Student's t with `nu` degrees of freedom, centre `mu` and scale `sigma`."""
+    """Student's t with `nu` degrees of freedom, centre `mu` and scale `sigma` (or its inverse square, `lam`)."""
 
     domains = {"nu": POSITIVE, "mu": REAL, "sigma": POSITIVE}
     location = "mu"
     has_heavy_tails = True
     other_guesses = {"nu": (1.3, 30.0)}
 
-    def __init__(self, nu: Operand, mu: Operand = 0.0, sigma: Operand = 1.0) -> None:
-        super().__init__(nu, mu, sigma)
+    def __init__(self, nu: Operand, mu: Operand = 0.0, sigma: Operand = None, *, lam: Operand = None) -> None:
+        super().__init__(nu, mu, scale_from("StudentT", sigma, lam=lam))
 
     @staticmethod
     def log_density(y: Symbolic, nu: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution, Family
@@ -82,6 +83,9 @@ class Formula:
                 )
             if not (isinstance(value, Real) or (isinstance(value, str) and value.lstrip().startswith("~"))):
                 raise ModelError(f"{name}= must be a number, or a formula such as '~ group', not {value!r}.")
+            allowed = family.extras[name].range
+            if isinstance(value, Real) and not (np.isfinite(float(value)) and allowed.admits(np.array(value))):
+                raise ModelError(f"{name}= must be {allowed.in_words()}, and finite, not {value}.")
         if family.needs_trials and "trials" not in self.columns:
             raise ModelError(
                 f"The {family.name} family needs trials=, the column of totals. "
@@ -180,7 +184,7 @@ def _parameters(parsed: Parsed, parts: list[Part], own: list[Parameter]) -> dict
                 f"Rename it, for example with data.rename(columns={{{name!r}: '{name}_'}})."
             )
         parameters[name] = parameter
-    if not parameters:
+    if not (parameters or parsed.has_baseline):
         raise ModelError("The formula leaves nothing to estimate. Add a term.")
     if parsed.strata:
         name = f"strata({', '.join(parsed.strata)})"

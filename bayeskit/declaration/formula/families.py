@@ -35,7 +35,10 @@ def family_and_link(name: str | type[Distribution], link: str | None) -> tuple[F
         key = str(name).casefold()
         family = families().get("normal" if key == "gaussian" else key)
     if family is None:
-        raise ModelError(f"There is no family {name!r}. The families are {', '.join(families())}.")
+        raise ModelError(
+            f"There is no family {name!r}. The families are {', '.join(families())}. "
+            "bk.Model has more, such as bk.Multinomial and bk.Uniform."
+        )
     if link is not None and link not in family.links:
         raise ModelError(f"The {family.name} family has no link {link!r}. {suggestion('', family.links)}")
     return family, link or family.links[0]
@@ -44,7 +47,7 @@ def family_and_link(name: str | type[Distribution], link: str | None) -> tuple[F
 def _family_of(distribution: type[Distribution]) -> Family:
     """A user's distribution, with the predictor in its `location` and a parameter for each other argument."""
     location, domains = str(distribution.location), getattr(distribution, "domains", {})
-    if location not in domains or distribution.__module__.startswith("bayeskit."):
+    if location not in domains or distribution.is_built_in():
         raise ModelError(
             "family= is a family's name, or a distribution of your own whose `location` names the argument that "
             "the predictor sets."

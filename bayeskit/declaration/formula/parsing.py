@@ -60,7 +60,7 @@ def parse(text: str, available: Collection[str], reserved: Collection[str], has_
         # Stratum effects hold the intercept, so factors are coded as they are beside one.
         terms.insert(0, Term([Factor("1", eval_method="literal")]))
     columns, coded = {}, {}
-    for factor in dict.fromkeys(factor for term in (*left, *right) for factor in term.factors):
+    for factor in dict.fromkeys(factor for term in (*left, *right, *terms) for factor in term.factors):
         columns[factor.expr], coded_column = _columns(factor, available)
         if coded_column:
             coded[factor.expr] = coded_column

@@ -75,10 +75,16 @@ def outcome_labels(values: pd.Series, family: Family) -> tuple[Any, ...] | None:
     """The words or codes for the outcome's categories, from the first, if it is not to be read as numbers."""
     is_numeric = values.infer_objects().dtype.kind in "biuf"
     is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
-    if family.outcome == "ordered" and not (is_numeric or is_categorical):
+    # An unordered categorical whose words are merely sorted has had no order declared.
+    is_declared = is_categorical and (
+        values.cat.ordered
+        or values.cat.categories.dtype.kind in "biuf"
+        or not values.cat.categories.is_monotonic_increasing
+    )
+    if family.outcome == "ordered" and not (is_numeric or is_declared):
         raise DataError(
             f"The outcome {values.name!r} holds words, whose order is unknown: {listing(values.unique())}. "
-            "Recode them as numbers, or make the column categorical with its categories in order."
+            "Recode them as numbers, or use pd.Categorical(column, categories=[...], ordered=True)."
         )
     if family.outcome in ("ordered", "categories"):
         levels = tuple(frames.factor(values).categories)

@@ -40,7 +40,8 @@ def canonical_link(problem: Problem) -> str | None:
 def _require_canonical(problem: Problem) -> None:
     if canonical_link(problem) is None:
         raise NotApplicableError(
-            "Conditioning needs binomial counts with linear log odds, or Poisson counts with a linear log mean."
+            "Conditioning needs binomial counts with linear log odds, or Poisson counts with a linear log mean, "
+            "neither censored nor truncated."
         )
 
 

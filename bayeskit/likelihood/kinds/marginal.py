@@ -4,6 +4,7 @@ The statistic is a normal linear model's residuals (REML), a t statistic or a sa
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from bayeskit.likelihood.linear_model import LinearModel, linear_model, residual
 from bayeskit.likelihood.lines import Line
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.modes import is_saturated_multinormal
+from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.objective import RowObjective
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.quantities import Height, Quantity
+from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.scales import Tabulated, monotone_in, nested
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.likelihood.terms import Term
@@ -68,32 +71,57 @@ class OfStatistic(Line):
         return True
 
 
-def _is_about_spread(problem: Problem, quantity: Quantity) -> bool:
-    position = linear_model(problem).position
+def _is_about_spread(model: LinearModel, quantity: Quantity) -> bool:
+    position = model.position
     return all(part.level is None and set(part.columns) == {position} for part in nodes.predictors(quantity.height))
 
 
 def _standardised(problem: Problem, target: Target, model: LinearModel) -> Shape | None:
-    """The noncentral t likelihood, if the target is a monotone function of a contrast over the SD."""
+    """The noncentral t likelihood, if the target is a monotone function of a contrast of the means over the SD."""
     node, objective, summit = problem.lowered(target), problem.full.objective, problem.full.summits[0]
+    if not summit.settled:
+        return None
     estimates, solve = objective.free(summit.point), summit.frame.solver.solve
     sigma = float(nodes.value(model.sigma, estimates)[0])
-    # Coefficients about an SD from their estimates, each with another SD.
-    moves = solve(np.random.default_rng(0).normal(size=(4, objective.size))) * model.count / sigma
-    points = objective.free(summit.point + moves)
+    # Means about an SD from their estimates, each with another SD.
+    pushes = np.random.default_rng(0).normal(size=(4, objective.size)) * np.sqrt(
+        summit.frame.information.whole_diagonal()
+    )
+    moves = solve(pushes)
+    points = objective.free(summit.point + moves * np.sqrt(model.count / np.sum(moves * pushes, axis=1))[:, None] / 2)
     points[:, model.position] = estimates[model.position] + np.array([-1.0, -0.3, 0.4, 1.0])
-    along_sigma = objective.standard(1.0 * (np.arange(len(estimates)) == model.position))
+    equivalent = _equivalent_moves(problem, estimates, points, model.position)
+    if equivalent is None:
+        return None
     for inner in nested(node):
-        # Times the SD, it must be linear in the coefficients and free of the SD.
+        # Times the SD, it must be linear in the means and free of the SD.
         product = nodes.call("multiply", inner, model.sigma)
         contrast, found = Height(product, objective).local(summit.point), nodes.value(product, points)[:, 0]
-        misses = found - contrast.value - (objective.standard(points) - summit.point) @ contrast.gradient
+        misses = found - contrast.value - objective.standard(equivalent) @ contrast.gradient
         error = float(np.sqrt(contrast.gradient @ solve(contrast.gradient)))
-        is_contrast = np.abs([*misses, contrast.gradient @ along_sigma]).max() < 1e-7 * (error + np.abs(found).max())
-        if is_contrast and (monotone := monotone_in(node, inner)):
+        if np.abs(misses).max() < 1e-6 * (error + np.abs(found).max()) and (monotone := monotone_in(node, inner)):
             t = monotone[0] * contrast.value / (error * np.sqrt(model.count / model.freedom))
             return _noncentral(target.name, monotone[1], t, model.freedom, error / sigma)
     return None
+
+
+def _equivalent_moves(problem: Problem, estimates: Array, points: Array, position: int) -> Array | None:
+    """For each point, the move that would give its means if they were linear, with the SD held. None if none does."""
+    terms = [term for term in problem.terms if not isinstance(term.arguments["mu"], np.ndarray)]
+    is_free = np.arange(len(estimates)) != position
+    if all(isinstance(term.arguments["mu"], Predictor) for term in terms):
+        return (points - estimates) * is_free
+    if problem.block:
+        return None
+    axes, slopes, changes = np.eye(len(estimates))[is_free], [], []
+    for term in terms:
+        mean, rows = term.arguments["mu"], len(term.y)
+        parts = RowSum(mean, term.weights).row_slopes(estimates)
+        slopes.append(np.sum([replace(part, offset=np.zeros(1)).at(axes) * slope for part, slope in parts], axis=0))
+        changes.append(np.broadcast_to(nodes.value(mean, points) - nodes.value(mean, estimates), (len(points), rows)))
+    design, change = np.hstack(slopes).T, np.hstack(changes).T
+    moves = np.linalg.lstsq(design / (norms := np.abs(design).max(axis=0) + 1e-300), change)[0] / norms[:, None]
+    return moves.T @ axes if np.abs(design @ moves - change).max() <= 1e-7 * np.abs(change).max() else None
 
 
 def _noncentral(name: str, scale: Range | Tabulated, t: float, freedom: float, factor: float) -> Shape:
@@ -130,14 +158,15 @@ def eliminate(problem: Problem, target: Target) -> Shape:
     with np.errstate(all="ignore"):
         if not problem.integers and is_saturated_multinormal(problem.terms):
             return _correlation(problem, target)
-        model, quantity = linear_model(problem), problem.quantity(target)
-        if _is_about_spread(problem, quantity):
+        model, quantity = linear_model(problem, is_free_form=True), problem.quantity(target)
+        if _is_about_spread(model, quantity):
             return problem.profile(joint(problem), quantity)
         problem.require_estimable(quantity, problem.full.objective)
-        standardised = None if quantity.contrast is not None else _standardised(problem, target, model)
+        is_linear = all(not isinstance(term.arguments["mu"], nodes.Call) for term in problem.terms)
+        standardised = None if is_linear and quantity.contrast is not None else _standardised(problem, target, model)
     if standardised is None:
         raise NotApplicableError(
-            "The target depends on the mean, and only the SD or a contrast of means divided by it has a statistic "
+            "The target depends on the mean, and only the SD or a contrast of linear means over it has a statistic "
             "that is free of the other parameters."
         )
     return standardised
@@ -145,7 +174,9 @@ def eliminate(problem: Problem, target: Target) -> Shape:
 
 def is_default(problem: Problem, target: Target | None) -> bool:
     stratified_normal = problem.declaration.strata is not None and problem.terms[0].distribution is Normal
-    return stratified_normal and target is not None and _is_about_spread(problem, problem.quantity(target))
+    return (
+        stratified_normal and target is not None and _is_about_spread(linear_model(problem), problem.quantity(target))
+    )
 
 
 KIND = Kind(

@@ -15,6 +15,8 @@ from bayeskit.likelihood.terms import Term
 
 def objective_of(problem: Problem, term: Term) -> PartialObjective:
     hazard, has_strata = term.arguments["log_hazard"], problem.declaration.strata is not None
+    if isinstance(hazard, np.ndarray):
+        hazard = Predictor(hazard, np.zeros(0, dtype=int), np.zeros((1, 0)))
     if not isinstance(hazard, Predictor) or problem.integers or (problem.block and not has_strata):
         raise NotApplicableError(
             "The log hazard must be linear in bk.real parameters, with any factor of 30 or more levels in a matrix."
