@@ -89,6 +89,8 @@ def test_sufficient_statistics(births):
     assert of(bk.Poisson(a).observe(TIMES, truncated=(1, None))) == [10, TIMES.sum()]
     censored = bk.formula("y ~ 1", {"y": TIMES, "seen": TIMES < 50}, "exponential", event="seen").sufficient()
     assert sorted(censored.values()) == [8, 10, 136, 152]
+    by_race = bk.formula("race ~ age", births, "categorical").sufficient()
+    assert by_race["sum(race = white) for age[white]"] == births.age[births.race == "white"].sum() and len(by_race) == 5
     assert "no short summary" in repr(bk.Model(y=bk.Cauchy(m, 1).observe(TIMES)).sufficient())
     assert bk.formula("low ~ age + smoke", births, "bernoulli").sufficient() == {
         "count(low)": 189,

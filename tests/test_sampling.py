@@ -235,7 +235,7 @@ def test_an_ordinal_posterior_is_near_its_likelihood():
 
 def test_an_lkj_prior_alone_has_beta_margins():
     rho = bk.correlation("rho", 3, prior=bk.LKJCorr(eta=2))
-    model = bk.Model(y=bk.Normal(1e-9 * bk.sum(rho), 1).observe(0))
+    model = bk.Model(y=bk.Normal(1e-9 * rho[0, 1], 1).observe(0))
     tree = model.sample(seed=1)
     agrees(tree, "rho", 0, np.sqrt(1 / 6))
     graph = model.to_pymc()

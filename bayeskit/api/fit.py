@@ -7,26 +7,20 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from bayeskit.api.arguments import as_list, checked_k, numbers
+from bayeskit.api.arguments import as_list, checked_k
 from bayeskit.api.curve import Curve
+from bayeskit.api.predictions import Predictions, interval_table
 from bayeskit.declaration import targets
-from bayeskit.declaration.expressions import Expression
-from bayeskit.declaration.model import own_frame
-from bayeskit.declaration.resolution import columns_in
 from bayeskit.declaration.simulation import parameter_values
-from bayeskit.declaration.strata import without_strata
 from bayeskit.errors import EstimateWarning, ModelError, NotApplicableError, listing, suggestion
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.comparable import require_comparable
 from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.information import Information
-from bayeskit.likelihood.kinds.robust import Robust, has_clusters
-from bayeskit.likelihood.prediction import Prediction
+from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.quantities import Quantity
-from bayeskit.likelihood.survival import survival
 from bayeskit.reporting.text import Text, fit_summary
-from bayeskit.results.interval import End, Interval
 from bayeskit.results.versus import Versus
 from bayeskit.tables import frames
 
@@ -203,7 +197,7 @@ class Fit:
         for part in self._parts.values():
             found += part.intervals(k, np.flatnonzero(chosen[start : start + len(part.positions)]))
             start += len(part.positions)
-        return _interval_table(self._names[chosen], found)
+        return interval_table(self._names[chosen], found)
 
     def predict(self, new: frames.Data = None, *, k: float | None = None, observation: str | None = None) -> Any:
         """The mean response on new rows, or on the model's own: a probability for `binomial`, a hazard ratio for `cox`.
@@ -211,69 +205,19 @@ class Fit:
         Gives a Series, or for an outcome with categories or components a frame with a column for each. With `k`,
         gives a frame that also has each value's 1/k likelihood interval.
         """
-        declaration = self._problem.declaration
-        if not declaration.is_cox:
-            declaration.refuse_strata("predict")
-        if self._likelihood.keeps is not None:
-            raise NotApplicableError(
-                f"The {self.kind} likelihood leaves out part of the mean. Predict from model.fit()."
-            )
-        name = declaration.only_observation(observation, "predict")
-        responses = declaration.observations[name].responses()
-        means = responses or {name: without_strata(declaration.observations[name].response())}
-        data, index = self._rows_for(name, list(means.values()), new)
-        resolver = declaration.resolver(data)
-        parts = {label: self._predicted(resolver(mean, rows=True), index, k) for label, mean in means.items()}
-        if responses is None:
-            return parts[name].rename(name) if k is None else parts[name]
-        return pd.DataFrame(parts).rename_axis(columns=name) if k is None else pd.concat(parts, names=[name])
+        return self._predictions.means(new, k, observation)
 
     def survival(self, times: Any, new: frames.Data = None, *, observation: str | None = None) -> pd.DataFrame:
         """The chance that an outcome exceeds each of the `times` (the columns), for new rows or the model's own."""
-        declaration, times = self._problem.declaration, np.ravel(numbers(times, "survival()"))
-        if not declaration.is_cox:
-            declaration.refuse_strata("predict")
-        if self._likelihood.keeps is not None or np.isnan(self._values).any():
-            raise NotApplicableError("A survival curve needs an estimate of every parameter.")
-        name = declaration.only_observation(observation, "predict")
-        written = declaration.observations[name]
-        data, index = self._rows_for(name, list(written.distribution.arguments.values()), new)
-        layout, fixed = self._fitted.layout, {key: np.array([value]) for key, value in self._fitted.fixed.items()}
-        values = layout.natural(self._likelihood.objective.free(self._likelihood.summits[0].point)) | fixed
-        chances = np.broadcast_to(survival(self._problem, written, values, data, times), (len(times), len(index)))
-        return pd.DataFrame(chances.T.copy(), index, pd.Index(times, name=name))
+        if np.isnan(self._values).any():
+            raise NotApplicableError(
+                f"A survival curve needs an estimate of {listing(self._names[np.isnan(self._values)])}."
+            )
+        return self._predictions.survival(times, new, observation)
 
-    def _rows_for(self, name: str, expressions: list[Expression], new: frames.Data) -> tuple[Any, pd.Index]:
-        """The frame on which to evaluate an observation's expressions, and the labels of its rows."""
-        declaration = self._problem.declaration
-        data, rows = declaration.data, declaration.observed[name].rows
-        if new is None:
-            return data, data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
-        data = own_frame(new, expressions)
-        resolver = declaration.resolver(data)
-        if any(not columns_in(each) and resolver.shape(resolver(each, rows=True)) for each in expressions):
-            raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
-        return data, data.index
-
-    def _predicted(self, mean: Expression, index: pd.Index, k: float | None) -> Any:
-        if not len(index):
-            return pd.Series([], index, float) if k is None else _interval_table(index, [])
-        prediction = Prediction(self._fitted, self._likelihood, mean, len(index))
-        values = prediction.values()
-        if k is None:
-            return pd.Series(values, index)
-        if self._problem.integers:
-            raise NotApplicableError("With integer parameters, ask for the likelihood of each mean as a target.")
-        drop, found = np.log(checked_k(k)), list[tuple[float, Interval | None]]()
-        for row, value in enumerate(values):
-            if prediction.is_known(row):
-                found.append((value, Interval(((End.of_range(value), End.of_range(value)),))))
-            else:
-                profile = prediction.profile(row)
-                found.append(
-                    (value, (Robust(self._problem, profile) if self.kind == "robust" else profile).interval(drop))
-                )
-        return _interval_table(index, found)
+    @property
+    def _predictions(self) -> Predictions:
+        return Predictions(self._problem, self._fitted, self._likelihood, self.kind)
 
     def summary(self, k: float = 8) -> Text:
         """The estimates with their standard errors and 1/k intervals, as text."""
@@ -291,16 +235,3 @@ class Fit:
 
     def __repr__(self) -> str:
         return self._text(pd.DataFrame({"estimate": self.estimates, "se": self.se}), None)
-
-
-def _interval_table(labels: pd.Index, found: list[tuple[float, Interval | None]]) -> pd.DataFrame:
-    rows, positions = [], []
-    for position, (estimate, interval) in enumerate(found):
-        pieces = (
-            [(low.value, high.value, low.status, high.status) for low, high in interval.ends]
-            if interval
-            else [(np.nan, np.nan, None, None)]
-        )
-        rows += [(estimate, *piece) for piece in pieces]
-        positions += [position] * len(pieces)
-    return pd.DataFrame(rows, labels[positions], ["estimate", "lower", "upper", "lower_status", "upper_status"])

@@ -13,7 +13,7 @@ from bayeskit.numerics.arrays import Array
 
 
 def is_discrete(declaration: Declaration) -> bool:
-    return len(declaration.integers) == len(declaration.parameters)
+    return 0 < len(declaration.integers) == len(declaration.parameters)
 
 
 def log_posterior(problem: Problem) -> tuple[Array, float]:

@@ -59,6 +59,8 @@ def variables(declaration: Declaration) -> list[Variable]:
 
 
 def require_priors(declaration: Declaration) -> None:
+    if not declaration.reported:
+        raise ModelError("This model has no parameter, so it has no posterior. It serves as the null in fit.versus().")
     lacking = [parameter for parameter in declaration.reported if parameter.prior is None]
     if lacking:
         first = lacking[0]

@@ -83,7 +83,7 @@ def approach(
             objective.logarithmic,
             level,
             tolerance,
-            steps=400 if not (penalty or objective.unimodal) else 100 if level else 200,
+            steps=200 if level is None else 100 if penalty else objective.patience,
         )
         if ascent is None:
             return None

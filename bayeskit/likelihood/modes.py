@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from bayeskit.declaration.distributions.exponential import ShiftedExponential
+from bayeskit.declaration.distributions.law import Constraint
 from bayeskit.declaration.distributions.multivariate_normal import Multinormal
+from bayeskit.declaration.distributions.uniform import Uniform
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.sufficiency import is_scalar
 from bayeskit.likelihood.terms import Term
@@ -10,7 +13,7 @@ from bayeskit.likelihood.terms import Term
 
 def has_one_mode(terms: list[Term]) -> bool:
     """Whether each location is linear under a concave link, with at most one tame dispersion parameter in all."""
-    if is_saturated_multinormal(terms):
+    if is_saturated_multinormal(terms) or _is_one_sample_between_edges(terms):
         return True
     dispersions: set[tuple[int, ...]] = set()
     for term in terms:
@@ -26,6 +29,19 @@ def has_one_mode(terms: list[Term]) -> bool:
                     return False
                 dispersions.add(tuple(form[1].columns))
     return not dispersions or (len(dispersions) == 1 and not _is_all_one_sided(terms))
+
+
+def _is_one_sample_between_edges(terms: list[Term]) -> bool:
+    """A uniform or a shifted exponential with plain parameters: its likelihood falls steadily from a corner."""
+    samples = [term for term in terms if term.distribution is not Constraint]
+    return (
+        len(samples) == 1
+        and samples[0].distribution in (Uniform, ShiftedExponential)
+        and all(
+            is_scalar(node) and (isinstance(node, np.ndarray) or nodes.linear_form(node))
+            for node in samples[0].arguments.values()
+        )
+    )
 
 
 def _is_all_one_sided(terms: list[Term]) -> bool:

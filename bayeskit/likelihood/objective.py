@@ -16,7 +16,7 @@ from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.layout import Layout
-from bayeskit.likelihood.modes import can_hide_modes, dispersions, has_one_mode
+from bayeskit.likelihood.modes import can_hide_modes, dispersions, has_one_mode, is_regression
 from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.starts import starting_points
@@ -44,6 +44,7 @@ class Objective(ABC):
     - `has_kinks`: the barrier also smooths a kink, and without one there is no Hessian.
     - `hides_modes`: under a constraint there may well be a mode that the free maximum gives no sign of.
     - `dispersions`: the layout's entries that the rest are concave given, but that may add a mode or run off.
+    - `patience`: the Newton steps that are spent on a constrained maximum that lies at infinity.
     - `logarithmic`: the coordinates that act through an exponential.
     """
 
@@ -57,6 +58,7 @@ class Objective(ABC):
     has_kinks: bool = False
     hides_modes: bool = False
     dispersions: list[int] = []
+    patience: int = 100
     logarithmic: Array
 
     @property
@@ -187,6 +189,9 @@ class RowObjective(Objective):
         self.constant = sum(part.constant for part in self._sums)
         self.unimodal = has_one_mode(terms)
         self.dispersions = dispersions(terms)
+        if not self.unimodal and is_regression(terms):
+            # A truncated family's limit is approached slowly but surely. A nonlinear mean's ends in rounding error.
+            self.patience = 400
         self.hides_modes = not self.unimodal and self.has_few_rows and can_hide_modes(terms)
         self.logarithmic = np.zeros(self.size, dtype=bool)
         arguments = (node for term in self.bound for node in term.arguments.values())

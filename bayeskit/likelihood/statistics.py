@@ -15,7 +15,7 @@ from bayeskit.declaration.distributions.multivariate_normal import Multinormal
 from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.targets import Target
 from bayeskit.likelihood.kernels import kernel_of
-from bayeskit.likelihood.nodes import Node, Predictor, leaves
+from bayeskit.likelihood.nodes import Call, Node, Predictor, leaves
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.sufficiency import is_scalar, row_arrays, row_codes
 from bayeskit.likelihood.terms import Term
@@ -55,7 +55,19 @@ def _of_observation(problem: Problem, observed: Observed, terms: list[Term]) -> 
         is_scalar(node) for term in terms for node in term.arguments.values() if not isinstance(node, np.ndarray)
     )
     yield f"count({name})", observed.count
-    if isinstance(distribution, Categories) and not issubclass(terms[0].distribution, Softmax):
+    if issubclass(terms[0].distribution, Softmax):
+        labels = problem.declaration.observations[name].responses() or {}
+        for label, logit, counts in zip(
+            labels, own("logit_p", terms[0].arguments), own("n", terms[0].known), strict=True
+        ):
+            if isinstance(logit, Call):
+                raise IrreducibleError
+            if isinstance(logit, Predictor):
+                yield from (
+                    (f"sum({name} = {label}) for {column}", total)
+                    for column, total in _by_column(problem, logit, counts * weights)
+                )
+    elif isinstance(distribution, Categories):
         if any(
             len(column) > 1 for argument in distribution.arguments.values() for column in _varying(problem, argument)
         ):
@@ -97,8 +109,7 @@ def _of_term(problem: Problem, term: Term, is_part: bool) -> Statistics:
     # A truncation's ends are part of the design, but where a row was censored is an outcome.
     is_truncation = term.distribution.title().startswith("truncated")
     ends = [values for word, values in term.known.items() if word.endswith(" end") and not is_truncation]
-    random = [term.y, *own("n", term.known), *ends]
-    words |= {id(values): f"[{term.name} = {index}]" for index, values in enumerate(own("n", term.known))}
+    random = [term.y, *ends]
     words |= {
         id(values): term.name
         for word, values in term.known.items()

@@ -28,7 +28,7 @@ def survival(
         if declaration.is_cox:
             strata = declaration.strata
             codes = (
-                frames.level_codes(grouping(data, strata.by), strata.labels)
+                frames.level_codes(grouping(data, strata.by), stratified(declaration).labels)
                 if strata is not None and strata.by
                 else np.zeros(1, dtype=int)
             )

@@ -106,7 +106,7 @@ def _seeds(profile: Profile) -> tuple[list[float], float]:
     ends = np.where(np.isinf(ends), ends[:, ::-1] + 10 * spread * np.sign(ends), ends)
     return [
         height,
-        *(seed for piece in ends if np.isfinite(piece).all() for seed in np.linspace(*piece, 21).tolist()),
+        *(seed for piece in ends if np.isfinite(piece).all() for seed in np.linspace(piece[0], piece[1], 21).tolist()),
     ], spread
 
 

@@ -1,0 +1,108 @@
+"""What a fit says of new rows, and tables of intervals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeskit.api.arguments import checked_k, numbers
+from bayeskit.declaration.expressions import Expression
+from bayeskit.declaration.model import own_frame
+from bayeskit.declaration.resolution import columns_in
+from bayeskit.declaration.strata import without_strata
+from bayeskit.errors import ModelError, NotApplicableError
+from bayeskit.likelihood.kinds.robust import Robust
+from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.prediction import Prediction
+from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.survival import survival
+from bayeskit.results.interval import End, Interval
+from bayeskit.tables import frames
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`_fitted` is the problem with any integer parameters at their estimates."""
+
+    _problem: Problem
+    _fitted: Problem
+    _likelihood: Likelihood
+    kind: str
+
+    def means(self, new: frames.Data, k: float | None, observation: str | None) -> Any:
+        declaration = self._problem.declaration
+        if not declaration.is_cox:
+            declaration.refuse_strata("predict")
+        if self._likelihood.keeps is not None:
+            raise NotApplicableError(
+                f"The {self.kind} likelihood leaves out part of the mean. Predict from model.fit()."
+            )
+        name = declaration.only_observation(observation, "predict")
+        responses = declaration.observations[name].responses()
+        means = responses or {name: without_strata(declaration.observations[name].response())}
+        data, index = self._rows_for(name, list(means.values()), new)
+        resolver = declaration.resolver(data)
+        parts = {label: self._predicted(resolver(mean, rows=True), index, k) for label, mean in means.items()}
+        if responses is None:
+            return parts[name].rename(name) if k is None else parts[name]
+        return pd.DataFrame(parts).rename_axis(columns=name) if k is None else pd.concat(parts, names=[name])
+
+    def survival(self, times: Any, new: frames.Data, observation: str | None) -> pd.DataFrame:
+        declaration, times = self._problem.declaration, np.ravel(numbers(times, "survival()"))
+        if not declaration.is_cox:
+            declaration.refuse_strata("predict")
+        if self._likelihood.keeps is not None:
+            raise NotApplicableError("A survival curve needs an estimate of every parameter.")
+        name = declaration.only_observation(observation, "predict")
+        written = declaration.observations[name]
+        data, index = self._rows_for(name, list(written.distribution.arguments.values()), new)
+        layout, fixed = self._fitted.layout, {key: np.array([value]) for key, value in self._fitted.fixed.items()}
+        values = layout.natural(self._likelihood.objective.free(self._likelihood.summits[0].point)) | fixed
+        chances = np.broadcast_to(survival(self._problem, written, values, data, times), (len(times), len(index)))
+        return pd.DataFrame(chances.T.copy(), index, pd.Index(times, name=name))
+
+    def _rows_for(self, name: str, expressions: list[Expression], new: frames.Data) -> tuple[Any, pd.Index]:
+        """The frame on which to evaluate an observation's expressions, and the labels of its rows."""
+        declaration = self._problem.declaration
+        data, rows = declaration.data, declaration.observed[name].rows
+        if new is None:
+            return data, data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
+        data = own_frame(new, expressions)
+        resolver = declaration.resolver(data)
+        if any(not columns_in(each) and resolver.shape(resolver(each, rows=True)) for each in expressions):
+            raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
+        return data, data.index
+
+    def _predicted(self, mean: Expression, index: pd.Index, k: float | None) -> Any:
+        if not len(index):
+            return pd.Series([], index, float) if k is None else interval_table(index, [])
+        prediction = Prediction(self._fitted, self._likelihood, mean, len(index))
+        values = prediction.values()
+        if k is None:
+            return pd.Series(values, index)
+        if self._problem.integers:
+            raise NotApplicableError("With integer parameters, ask for the likelihood of each mean as a target.")
+        drop, found = np.log(checked_k(k)), list[tuple[float, Interval | None]]()
+        for row, value in enumerate(values):
+            if prediction.is_known(row):
+                found.append((value, Interval(((End.of_range(value), End.of_range(value)),))))
+            else:
+                profile = prediction.profile(row)
+                found.append(
+                    (value, (Robust(self._problem, profile) if self.kind == "robust" else profile).interval(drop))
+                )
+        return interval_table(index, found)
+
+
+def interval_table(labels: pd.Index, found: list[tuple[float, Interval | None]]) -> pd.DataFrame:
+    rows, positions = [], []
+    for position, (estimate, interval) in enumerate(found):
+        pieces = (
+            [(low.value, high.value, low.status, high.status) for low, high in interval.ends]
+            if interval
+            else [(np.nan, np.nan, None, None)]
+        )
+        rows += [(estimate, *piece) for piece in pieces]
+        positions += [position] * len(pieces)
+    return pd.DataFrame(rows, labels[positions], ["estimate", "lower", "upper", "lower_status", "upper_status"])
