@@ -16,6 +16,8 @@ from bayeskit.numerics.newton import Frame
 MOST_STEPS = 40
 # In standard errors. A limit's error after a step is about the step's squared length times its contraction.
 ACCURACY = 1e-9
+# The same where each further digit costs a dear evaluation.
+CORRECTED_ACCURACY = 5e-7
 
 
 def direct_limits(objective: Objective, summit: Summit, contrasts: Array, drop: float | Array) -> Array:
@@ -65,7 +67,7 @@ def _corrected(
 
     for _ in range(MOST_STEPS):
         points[pending] = _solved(slopes, summit, ridges[pending], drops[pending], points[pending])
-        pending = pending[(errors[pending] > 10 * ACCURACY) & np.isfinite(points[pending, 0])]
+        pending = pending[(errors[pending] > CORRECTED_ACCURACY) & np.isfinite(points[pending, 0])]
         if not len(pending):
             break
         values, gradients = objective.slopes(points[pending])
