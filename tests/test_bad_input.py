@@ -162,6 +162,9 @@ def test_named_error(error, message, action):
         formula("n ~ 1", "gamma"),
         formula("n ~ 1", "beta", {"n": 0.3}),
         bk.Model(y=bk.Exponential(SIGMA).observe([0, 0])),
+        bk.Model(y=bk.Cauchy(MU, SIGMA).observe([1, 1, 1, 1, 2, 5, 9])),
+        bk.formula("y ~ 1", {"y": [3, 3, 3, 3, 3, 3, 1, 7, 4]}, "student_t"),
+        bk.formula("y ~ x", {"y": [9, -7, 1, 2, 2, 4, 3], "x": range(7), "g": [1, 1, 0, 0, 0, 0, 0]}, sigma="~ g"),
         bk.formula("y ~ x", {"y": np.arange(5000) / 3, "x": np.arange(5000)}),
     ],
 )

@@ -18,6 +18,7 @@ def test_awkward_data(family, seed):
     ("family", "seed"),
     [
         pytest.param("laplace", 808, id="a level top is not an infinite estimate"),
+        pytest.param("student_t", 1867, id="a scale of zero with a finite supremum"),
         pytest.param("cauchy", 497, id="a stride lands on a lower ridge"),
         pytest.param("negative_binomial", 3555, id="a finite dispersion is better at the limit"),
     ],

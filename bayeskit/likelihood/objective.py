@@ -298,7 +298,9 @@ class RowObjective(Objective):
         for term in self.bound:
             unknown = term.arguments.keys() - term.known.keys()
             has_fixed_spread = term.known and unknown <= {term.distribution.location}
-            if term.distribution.is_density and not has_fixed_spread:
+            # Under heavy tails, a scale of zero that fits just half of the rows is a finite supremum.
+            may_level_off = is_relative and term.distribution.has_heavy_tails
+            if term.distribution.is_density and not (has_fixed_spread or may_level_off):
                 columns = own("y", term.arguments) or [term.y]
                 sizes = sum(np.log(_sizes(y, is_relative)) for y in columns)
                 sharpest = max(sharpest, float(np.max(self._row_densities(term, point) + sizes)))

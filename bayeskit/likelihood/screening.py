@@ -5,8 +5,10 @@ import numpy as np
 from bayeskit.declaration.ranges import NONNEGATIVE
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.layout import Layout
+from bayeskit.likelihood.modes import dispersions
 from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.likelihood.row_sums import RowSum
+from bayeskit.likelihood.sufficiency import row_codes
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 
@@ -57,9 +59,39 @@ def through_subsets(terms: list[Term], base: Array, count: int) -> Array:
                     np.arange(len(points)), rng.integers(len(term.y) // 4, len(term.y) * 3 // 4 + 1, len(points))
                 ]
                 logs = np.log(np.maximum(typical, 1e-3 * residuals.mean(axis=1)))
+                if 2 * len(mean.columns) >= len(term.y):
+                    # Half of the rows are fitted exactly, so the best may be a scale of zero with the heaviest tails.
+                    logs[::2], points[::2, dispersions(terms)] = np.log(1e-4 * residuals[::2].mean(axis=1)), -12.0
                 points[:, scale[1].columns[0]] = (logs - scale[1].offset[0]) / scale[1].matrix[0, 0]
     values = _log_likelihoods(terms, points)
     return points[_spread_down_the_ranking(values, count)]
+
+
+def through_groups(terms: list[Term], base: Array) -> Array:
+    """Where a group of rows has a spread of its own and can be fitted exactly: that fit, with a tiny spread."""
+    points = [np.zeros((0, len(base)))]
+    for term in terms:
+        scale = nodes.linear_form(list(term.arguments.values())[-1])
+        if not (
+            term.distribution.is_density
+            and term.location
+            and term.location[0] == "identity"
+            and scale
+            and scale[0] == "exp"
+        ):
+            continue
+        mean, spread = term.location[1], scale[1]
+        if len(spread.matrix) == 1 or mean.level is not None or spread.level is not None:
+            continue
+        design, codes = np.broadcast_to(mean.matrix, (len(term.y), len(mean.columns))), row_codes(list(spread.matrix.T))
+        sizes = np.bincount(codes)
+        for code in np.argsort(sizes)[:8] if len(sizes) <= len(spread.columns) else ():
+            rows, point = codes == code, base.copy()
+            point[mean.columns] += np.linalg.lstsq(design[rows], (term.y - mean.at(base))[rows])[0]
+            if np.abs(term.y - mean.at(point))[rows].max() <= 1e-12 * np.abs(term.y).max():
+                point[spread.columns] += np.linalg.lstsq(spread.matrix, -20.0 * rows)[0]
+                points.append(point[None])
+    return np.vstack(points)
 
 
 def _log_likelihoods(terms: list[Term], points: Array) -> Array:

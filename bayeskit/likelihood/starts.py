@@ -10,7 +10,7 @@ from bayeskit.likelihood import nodes
 from bayeskit.likelihood.modes import is_regression
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.row_sums import RowSum
-from bayeskit.likelihood.screening import screened_points, through_subsets
+from bayeskit.likelihood.screening import screened_points, through_groups, through_subsets
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow, Solver
@@ -122,7 +122,8 @@ def starting_points(objective: "RowObjective") -> Array:
     else:
         is_known = stated | _guessed(objective.terms, layout.size)
         others = coordinates.standard(screened_points(objective.terms, layout, free, is_known))
-        points = np.vstack([points[:-1], others[:3], points[-1:], particular, others[3:]])
+        exact = objective.standard(through_groups(objective.terms, free))
+        points = np.vstack([points[:-1], others[:3], points[-1:], exact, particular, others[3:]])
     if not np.isfinite(objective.values(points)).any() and any(term.slacks() for term in objective.terms):
         points = _feasible(objective, guess)[None] if objective.size <= MOST_SEARCHED else points
     return points[np.isfinite(objective.values(points))]
