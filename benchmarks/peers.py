@@ -400,7 +400,8 @@ def main(names):
         whole_job,
     ]
     agreed = [report(task) for task in tasks if task.__name__ in names or not names]
-    for measure in (growth, budgets):
+    # A child process reports at least its parent's peak memory, so the budgets go before the large data.
+    for measure in (budgets, growth):
         if measure.__name__ in names or not names:
             measure()
     return int(not all(agreed))

@@ -25,7 +25,7 @@ from bayeskit.numerics.newton import Frame, Local, maximise
 
 MOST_PARAMETERS = 300
 # With fewer rows than this for each parameter, the penalty can add a mode.
-ROWS_FOR_ONE_MODE = 10
+FEW_ROWS = 10
 
 
 class Penalized(Adjusted):
@@ -33,7 +33,7 @@ class Penalized(Adjusted):
 
     def __init__(self, base: Objective) -> None:
         super().__init__(base)
-        self.hides_modes = base.rows < ROWS_FOR_ONE_MODE * base.size
+        self.hides_modes = base.rows < FEW_ROWS * base.size
         self.unimodal = base.unimodal and not self.hides_modes
         to_standard = base.standard(_dense_axes(base))
         self.constant += float(np.log(np.linalg.svd(to_standard, compute_uv=False)[: base.size]).sum())
