@@ -60,7 +60,7 @@ def test_censoring_and_truncation(family, scheme):
     distribution, frozen, truth = ONE_SAMPLE[family]
     rng, law = np.random.default_rng(1), frozen(**truth)
     is_whole, (least, low, high, most) = hasattr(law, "pmf"), law.ppf([0.15, 0.35, 0.7, 0.97])
-    y = law.rvs(150, random_state=rng).astype(float)
+    y = law.rvs(150 if family == "beta" else 300, random_state=rng).astype(float)
     least, most = (
         (least, most if scheme == "truncated" else np.inf) if scheme in ("truncated", "both") else (-np.inf, np.inf)
     )
