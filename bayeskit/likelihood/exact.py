@@ -1,7 +1,5 @@
 """Exact logistic and Poisson regression: one contrast's likelihood given the sufficient statistics of the rest."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import gammaln
 
@@ -81,7 +79,7 @@ def _columns(terms: list[Term], contrast: Array) -> tuple[Array, Array, Array]:
     for term in terms:
         (predictor,) = term.predictors
         offsets.append(np.broadcast_to(predictor.offset, len(term.y)))
-        designs.append(np.broadcast_to(replace(predictor, offset=np.zeros(1)).at(axes).T, (len(term.y), len(axes))))
+        designs.append(np.broadcast_to(predictor.along(axes).T, (len(term.y), len(axes))))
     design, pivot = np.vstack(designs), int(np.abs(contrast).argmax())
     scores = design[:, pivot] / contrast[pivot]
     others = np.delete(design - np.outer(scores, contrast), pivot, axis=1)

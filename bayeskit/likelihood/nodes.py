@@ -41,6 +41,10 @@ class Predictor:
             values = values + self.offset
         return values if self.level is None else values + points[..., self.level] * self.level_weight
 
+    def along(self, directions: Array) -> Array:
+        """The change in each row, for one direction or for each of several."""
+        return replace(self, offset=np.zeros(1)).at(directions)
+
     def take(self, rows: Array | slice) -> "Predictor":
         taken = Predictor(at_rows(self.offset, rows), self.columns, at_rows(self.matrix, rows))
         if self.level is None:

@@ -24,7 +24,7 @@ def row_scores(terms: list[Term], rows: int, point: Array, directions: Array) ->
     scores = np.zeros((len(directions), rows))
     for term in terms:
         for predictor, slopes in RowSum(term.log_density(), term.weights).row_slopes(point):
-            scores[:, term.rows] += replace(predictor, offset=np.zeros(1)).at(directions) * slopes
+            scores[:, term.rows] += predictor.along(directions) * slopes
     return scores.T
 
 

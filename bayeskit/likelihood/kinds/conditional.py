@@ -94,7 +94,7 @@ def _groups_and_column(full: RowObjective, contrast: Array) -> tuple[Array, Arra
     """Rows that every nuisance direction moves alike form a group. Returns those, and the target's column."""
 
     def moved(direction: Array) -> Array:
-        parts = [replace(term.predictors[0], offset=np.zeros(1)).at(direction) for term in full.bound]
+        parts = [term.predictors[0].along(direction) for term in full.bound]
         return np.concatenate([np.broadcast_to(p, len(term.y)) for p, term in zip(parts, full.bound, strict=True)])
 
     step, codes = contrast / (contrast @ contrast), np.zeros(1, dtype=int)

@@ -31,7 +31,7 @@ def eliminate(problem: Problem, target: Target) -> Profile:
     step = axis / (axis @ axis)
 
     def along_axis(predictor: Predictor) -> Predictor:
-        slope = replace(predictor, offset=np.zeros(1)).at(step)
+        slope = predictor.along(step)
         return Predictor(predictor.at(estimates), np.array([0]), slope[:, None])
 
     terms = [term.with_predictors(along_axis) for term in problem.terms]

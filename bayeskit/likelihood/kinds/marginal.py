@@ -4,7 +4,6 @@ The statistic is a normal linear model's residuals (REML), a t statistic or a sa
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -117,7 +116,7 @@ def _equivalent_moves(problem: Problem, estimates: Array, points: Array, positio
     for term in terms:
         mean, rows = term.arguments["mu"], len(term.y)
         parts = RowSum(mean, term.weights).row_slopes(estimates)
-        slopes.append(np.sum([replace(part, offset=np.zeros(1)).at(axes) * slope for part, slope in parts], axis=0))
+        slopes.append(np.sum([part.along(axes) * slope for part, slope in parts], axis=0))
         changes.append(np.broadcast_to(nodes.value(mean, points) - nodes.value(mean, estimates), (len(points), rows)))
     design, change = np.hstack(slopes).T, np.hstack(changes).T
     moves = np.linalg.lstsq(design / (norms := np.abs(design).max(axis=0) + 1e-300), change)[0] / norms[:, None]

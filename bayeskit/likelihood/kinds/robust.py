@@ -1,6 +1,6 @@
 """Royall and Tsou's robust likelihood: a profile raised to the ratio of the model's variance to the sandwich one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -63,7 +63,7 @@ def _weighted_scores(problem: Problem, name: str, free: Array, directions: Array
     if not (problem.declaration.is_cox or conditional.is_default(problem, None)):
         return row_scores(terms, observed.rows, free, directions) * observed.frequencies[:, None], None
     (term,), (predictor,) = terms, terms[0].predictors
-    moves = np.broadcast_to(replace(predictor, offset=np.zeros(1)).at(directions).T, (observed.rows, len(directions)))
+    moves = np.broadcast_to(predictor.along(directions).T, (observed.rows, len(directions)))
     if not problem.declaration.is_cox:
         given, codes = given_totals(term, problem.block)
         return given.densities_and_scores(np.broadcast_to(predictor.at(free), observed.rows))[1][:, None] * moves, codes
