@@ -10,7 +10,7 @@ import pytest
 import bayeskit as bk
 
 FOLDER = Path(__file__).parent / "reference"
-CASES = [case for case in json.loads((FOLDER / "cases.json").read_text()) if "|" not in (case["formula"] or "")]
+CASES = json.loads((FOLDER / "cases.json").read_text())
 MEANS = {
     "puromycin_michaelis_menten": lambda Vm, K: Vm * bk.col("conc") / (K + bk.col("conc")),
     "wtloss_decay": lambda b0, b1, half_life: b0 + b1 * 2 ** (-bk.col("days") / half_life),
@@ -20,7 +20,8 @@ MEANS = {
 def declare(case):
     path = FOLDER / "data" / case["data"]
     if case["formula"]:
-        return bk.formula(case["formula"], path, family=case["family"], **case["options"])
+        quadrature = 1 if case["group"] == "glmm_laplace" else None
+        return bk.formula(case["formula"], path, family=case["family"], quadrature=quadrature, **case["options"])
     mean = MEANS[case["id"]](**{name: getattr(bk, kind)(name) for name, kind in case["parameters"].items()})
     return bk.Model(path, y=bk.Normal(mean, bk.positive("sigma")).observe(bk.col(case["response"])))
 
@@ -30,8 +31,15 @@ def tolerance(case, target):
     return case["tolerance"] * (width if np.isfinite(width) else 1)
 
 
-def test_every_case_in_scope_is_run():
-    assert len(CASES) == 26
+def has_comparable_errors(case, kind):
+    """A singular fit's are not given, and those of REML and of Firth's likelihood are from the plain one."""
+    return kind != "penalized" and not (
+        "|" in (case["formula"] or "") and (kind == "marginal" or not case["targets"][0]["se"])
+    )
+
+
+def test_every_case_is_run():
+    assert len(CASES) == 35
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
@@ -40,12 +48,16 @@ def test_curves(case):
     for target in case["targets"]:
         curve, within = model.likelihood(target["name"], kind=target["kind"]), tolerance(case, target)
         assert curve.estimate == pytest.approx(float(target["estimate"]), abs=within)
-        assert curve.se == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True) or curve.kind == "penalized"
+        if has_comparable_errors(case, curve.kind):
+            assert curve.se == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True)
         for k in (8, 32):
             limits = [float(limit) for limit in target[f"interval{k}"]]
             assert tuple(curve.interval(k)) == pytest.approx(limits, abs=within)
-            finite = [limit for limit in limits if np.isfinite(limit)]
-            assert curve(finite) == pytest.approx(1 / k, rel=1e-5)
+            crossed = [
+                limit for limit, status in zip(limits, curve.interval(k).status, strict=True) if status == "crossed"
+            ]
+            assert crossed == [limit for limit in limits if np.isfinite(limit) and limit]
+            assert curve(crossed) == pytest.approx(1 / k, rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +73,7 @@ def test_fits(case):
         expected = [float(value) for value in (target["estimate"], *target["interval8"])]
         found = table.loc[target["name"], ["estimate", "lower", "upper"]].tolist()
         assert found == pytest.approx(expected, abs=tolerance(case, target))
-        if fit.kind != "penalized":
+        if has_comparable_errors(case, fit.kind):
             assert fit.se[target["name"]] == pytest.approx(target["se"] or np.nan, rel=1e-6, nan_ok=True)
 
 

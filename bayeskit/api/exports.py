@@ -31,6 +31,7 @@ from bayeskit.declaration.distributions.student_t import HalfStudentT, StudentT
 from bayeskit.declaration.distributions.uniform import DiscreteUniform, Uniform
 from bayeskit.declaration.distributions.weibull import Weibull
 from bayeskit.declaration.distributions.zero_inflated_poisson import ZeroInflatedPoisson
+from bayeskit.declaration.effects import latent
 from bayeskit.declaration.expressions import dot
 from bayeskit.declaration.functions import (
     col,
@@ -132,6 +133,7 @@ __all__ = [
     "integer",
     "invcloglog",
     "invprobit",
+    "latent",
     "load",
     "log",
     "log1p",

@@ -59,7 +59,7 @@ def _find(problem: Problem, target: Target, names: list[str] | None, k: float, l
     default = curve_of(problem, target, None)
     if names is None:
         curves = [default]
-        for kind in kinds.KINDS.values():
+        for kind in kinds.available(problem).values():
             if kind.compared and kind.name != default.kind:
                 with suppress(NotApplicableError, NotEstimableError):
                     curves.append(Curve(kind.compared(problem, target), kind.name))

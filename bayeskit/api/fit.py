@@ -50,8 +50,9 @@ class Fit:
             for position in names:
                 own_kind = kinds.choose(None, problem, problem.element(position))
                 by_kind.setdefault(own_kind.name, []).append(position)
+        available = kinds.available(problem)
         self._parts = {
-            name: kinds.KINDS[name].estimates(problem, kinds.KINDS[name].joint(problem), np.array(own, dtype=int))
+            name: available[name].estimates(problem, available[name].joint(problem), np.array(own, dtype=int))
             for name, own in by_kind.items()
         }
         positions = [position for own in by_kind.values() for position in own]

@@ -25,6 +25,7 @@ from bayeskit.errors import (
     UnboundedLikelihoodError,
 )
 from bayeskit.likelihood import kinds
+from bayeskit.likelihood.mixed.problem import problem_of
 from bayeskit.likelihood.problem import Problem
 from bayeskit.results.kinds import Kinds, Verdict
 from bayeskit.results.sufficient import Sufficient
@@ -79,7 +80,7 @@ class Model:
 
     @cached_property
     def _problem(self) -> Problem:
-        return Problem(self._declaration)
+        return problem_of(self._declaration)
 
     @property
     def data(self) -> pd.DataFrame | None:
@@ -119,6 +120,13 @@ class Model:
     def with_data(self, data: Data) -> "Model":
         """The model on other data. Stated priors stay, and default ones are scaled anew."""
         return self._of(self._declaration.with_data(data))
+
+    def with_quadrature(self, nodes: int | None) -> "Model":
+        """The model with its random effects integrated out on a fixed number of nodes: 1 is Laplace's approximation.
+
+        With None, the default, the nodes are raised until the result is stable.
+        """
+        return self._of(self._declaration.with_quadrature(nodes))
 
     def simulate(
         self,
@@ -173,7 +181,8 @@ class Model:
         problem = self._problem
         wanted = None if target is None else targets.target(self._declaration, target)
         verdicts = Kinds()
-        for kind in dict.fromkeys([kinds.choose(None, problem, wanted), *kinds.KINDS.values()]):
+        default = kinds.choose(None, problem, wanted)
+        for kind in ({default.name: default} | kinds.available(problem)).values():
             try:
                 kind.joint(problem) if wanted is None else kind.eliminate(problem, wanted)
                 verdicts[kind.name] = Verdict(True, kind.summary)
@@ -264,14 +273,15 @@ def formula(
     cluster: str | None = None,
     priors: Mapping[str, Distribution] | None = None,
     missing: str = "raise",
+    quadrature: int | None = None,
     **others: str | float,
 ) -> Model:
-    """A regression model from a formula such as `"low ~ age + race + strata(centre)"`.
+    """A regression model from a formula such as `"low ~ age + race + strata(centre)"` or `"y ~ t + (1 + t | id)"`.
 
     `trials`, `offset` (on the link's scale), `weights` (frequencies), `event` (1 seen, 0 right-censored), `entry`
     (delayed entry) and `cluster` name columns. Another parameter of the family may be given a formula of its own,
     as in `sigma="~ group"`, or a known value, as in `nu=4`. `missing="drop"` leaves out incomplete rows, and says
-    so in print. A formula's transforms run as Python, so treat it as code.
+    so in print. `quadrature` is as in `Model.with_quadrature`. A formula's transforms run as Python, so treat it as code.
     """
     from bayeskit.declaration.formula.build import Formula
 
@@ -284,5 +294,5 @@ def formula(
         "cluster": cluster,
     }
     columns = {option: name for option, name in options.items() if name is not None}
-    declaration = Formula(text, family, link, columns, others, missing).declare(data)
+    declaration = Formula(text, family, link, columns, others, missing).declare(data).with_quadrature(quadrature)
     return Model._of(declaration if priors is None else declaration.with_priors(priors))

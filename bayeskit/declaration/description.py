@@ -43,7 +43,15 @@ def _observations(declaration: Declaration) -> list[str]:
     for name, observation in declaration.observations.items():
         lines.append(f"{name} ~ {observation.distribution}")
         parts = walk(*observation.expressions())
-        lines += [f"{part.symbol} = {part.written_out()}" for part in parts if isinstance(part, DataDependent)]
+        named = {part.symbol: part.written_out() for part in parts if isinstance(part, DataDependent)}
+        lines += [f"{symbol} = {meaning}" for symbol, meaning in named.items() if symbol != meaning]
+    for effect in declaration.effects:
+        components = effect.components
+        names = [f"u[{each}]" if declaration.origin else str(each) for each in components]
+        arguments = {"mu": [each.mean for each in components], "sigma": [each.sd for each in components]}
+        arguments |= {"corr": list(components[0].correlations)} if len(components) > 1 else {}
+        law = ", ".join(f"{key}={own if len(own) > 1 else own[0]}" for key, own in arguments.items())
+        lines.append(f"{', '.join(names)} ~ {'Mv' * (len(components) > 1)}Normal({law}), for each {effect.groups.name}")
     return lines
 
 
@@ -88,4 +96,5 @@ def _rows(declaration: Declaration) -> list[str]:
         if observed.clusters is not None:
             text += f", in {len(observed.clusters.categories):,} clusters"
         lines.append(f"{name}: {text}")
-    return lines
+    groups = {effect.groups.name: len(effect.groups.levels) for effect in declaration.effects}
+    return lines + [f"{name}: {count:,} groups" for name, count in groups.items()]

@@ -179,6 +179,31 @@ class Reduce(Expression):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Latent(Expression):
+    """One of the correlated random effects `names`. Its children are all of their means, SDs and correlations."""
+
+    names: tuple[str, ...]
+    index: int
+    by: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.names[self.index]
+
+    @property
+    def mean(self) -> Expression:
+        return self.children[self.index]
+
+    @property
+    def sd(self) -> Expression:
+        return self.children[len(self.names) + self.index]
+
+    @property
+    def correlations(self) -> tuple[Expression, ...]:
+        return self.children[2 * len(self.names) :]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Average(Expression):
     """An observation's mean response, or one category's, over the rows with some columns set to given values."""
 

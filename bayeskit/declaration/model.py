@@ -10,8 +10,10 @@ import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.cox import Cox
+from bayeskit.declaration.effects import Effect, checked_quadrature
 from bayeskit.declaration.evaluation import parameters_in
 from bayeskit.declaration.expressions import Column, Expression, Pick, Reduce
+from bayeskit.declaration.grouping import tie_effects
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.observed import Observed, tie
 from bayeskit.declaration.parameters import Parameter
@@ -35,7 +37,10 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Declaration:
-    """`observations` and `derived` are as written; `observed` is tied to the data."""
+    """`observations` and `derived` are as written; `observed` and `effects` are tied to the data.
+
+    `quadrature` is the number of nodes on each axis by which to integrate the effects out, if the user has fixed it.
+    """
 
     data: pd.DataFrame | None
     observations: Mapping[str, Observation]
@@ -43,9 +48,20 @@ class Declaration:
     observed: Mapping[str, Observed]
     derived: Mapping[str, Expression] = field(default_factory=dict)
     origin: Origin | None = None
+    effects: tuple[Effect, ...] = ()
+    quadrature: int | None = None
 
-    def resolver(self, data: pd.DataFrame | None = None) -> Resolver:
-        return Resolver(self.data if data is None else data, self.parameters, self.observations)
+    def resolver(self, data: pd.DataFrame | None = None, groups: bool = True) -> Resolver:
+        return Resolver(self.data if data is None else data, self.parameters, self.observations, self.effects, groups)
+
+    @property
+    def deviations(self) -> list[Parameter]:
+        return [deviation for effect in self.effects for deviation in effect.deviations]
+
+    def with_quadrature(self, nodes: Any) -> "Declaration":
+        if nodes is not None and not self.effects:
+            raise ModelError("quadrature= is for a model with random effects, such as (1 | group). This one has none.")
+        return replace(self, quadrature=checked_quadrature(nodes))
 
     @property
     def strata(self) -> Parameter | None:
@@ -104,7 +120,7 @@ class Declaration:
     def derive(self, named: Mapping[str, Expression]) -> "Declaration":
         resolver = self.resolver()
         for name, expression in named.items():
-            if name in self.parameters or name in self.observations:
+            if name in (*self.parameters, *self.observations, *(each.name for each in self.deviations)):
                 raise ModelError(f"The name {name!r} is taken. Give the derived quantity another.")
             if not parameters_in(resolver(expression, rows=False)):
                 raise ModelError(f"The derived quantity {name!r} holds no parameter. Put data in the model's frame.")
@@ -126,7 +142,14 @@ class Declaration:
             if not chosen:
                 known = [parameter.name for parameter in self.reported]
                 raise ModelError(f"There is no parameter {name!r} to give a prior. {suggestion(name, known)}")
-            for parameter in chosen:
+            tied = [
+                parameter for parameter in self.reported if parameter.matrix and parameter.matrix == chosen[0].matrix
+            ]
+            if len(tied) > 1 and getattr(prior, "structure", None) != "correlation":
+                raise ModelError(
+                    f"{name!r} is tied to the other correlations of its term, so its prior is a bk.LKJCorr."
+                )
+            for parameter in tied or chosen:
                 parameters[parameter.name] = labelled(parameter.with_prior(prior), self.data)
         return replace(self, parameters=parameters)
 
@@ -136,13 +159,14 @@ class Declaration:
                 raise ModelError("This model uses no column, so new data would change nothing. Use bk.col(name).")
             frame = own_frame(data, [*_expressions(self.observations), *self.derived.values()])
             return self.retied(frame, self.observations)
-        fresh = self.origin.redeclare(data)
+        fresh = self.origin.redeclare(data).with_quadrature(self.quadrature)
         stated = {p.name: p.prior for p in self.reported if p.prior and not p.prior_is_default}
         return fresh.with_priors({n: p for n, p in stated.items() if n in fresh.parameters}).derive(self.derived)
 
     def retied(self, data: pd.DataFrame | None, observations: Mapping[str, Observation]) -> "Declaration":
         """The same parameters and priors with other data."""
-        return replace(declare(data, observations, self.parameters), origin=self.origin).derive(self.derived)
+        fresh = declare(data, observations, self.parameters)
+        return replace(fresh, origin=self.origin, quadrature=self.quadrature).derive(self.derived)
 
 
 def declare(
@@ -158,8 +182,18 @@ def declare(
         raise ModelError(f"{name!r} names both an observation and a parameter. Rename one.")
     parameters = {name: labelled(parameter, data) for name, parameter in found.items()}
     resolver = Resolver(data, parameters, observations)
+    effects = tie_effects(observations, resolver)
     observed = {name: tie(name, observation, resolver) for name, observation in observations.items()}
-    declaration = Declaration(data, dict(observations), parameters, observed)
+    declaration = Declaration(data, dict(observations), parameters, observed, effects=effects)
+    if effects and declaration.is_by_stratum:
+        raise NotApplicableError(
+            "Random effects need a likelihood that is a product over rows, which Cox's and that of strata() are not. "
+            + (
+                "Use family='weibull', or cluster= with kind='robust'."
+                if declaration.is_cox
+                else "Keep one of the two."
+            )
+        )
     if declaration.is_cox and len(observations) > 1:
         raise ModelError("A Cox observation must be the model's only one. To pool studies, use bk.combine or strata().")
     return declaration

@@ -11,6 +11,7 @@ from bayeskit.declaration.expressions import (
     Dot,
     Expression,
     Fold,
+    Latent,
     Pick,
     Reduce,
     Several,
@@ -37,7 +38,7 @@ def _write(current: Expression, parts: list[Written]) -> Written:
         case Constant():
             text = current.label or _numbers(current.value)
             return text, SUM if text.startswith("-") else ATOM
-        case Parameter() | Column():
+        case Parameter() | Column() | Latent():
             return current.name, ATOM
         case Apply():
             return _operation(current.operation, parts)

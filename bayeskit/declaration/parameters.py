@@ -31,7 +31,8 @@ class Parameter(Expression):
 
     `labels` are a vector's levels or positions, filled in by the model. `term` is the formula term that a
     coefficient belongs to. An `eliminated` parameter holds the effects of `strata()`. A `structure` ties a
-    vector's elements together: `simplex`, `ordered` or `correlation`.
+    vector's elements together: `simplex`, `ordered` or `correlation`. A formula's correlations are scalars, and those
+    of one `matrix` share a prior. One that `is_deviation` is no parameter of the model, but a random effect's.
     """
 
     name: str
@@ -45,6 +46,8 @@ class Parameter(Expression):
     eliminated: bool = False
     prior_is_default: bool = False
     structure: str | None = None
+    matrix: str | None = None
+    is_deviation: bool = False
 
     def __getitem__(self, key: Any) -> Expression:
         if self.structure == "correlation" and isinstance(key, tuple):
@@ -60,7 +63,7 @@ class Parameter(Expression):
             return bool((values >= 0).all() and abs(values.sum() - 1) < 1e-6)
         if self.structure == "ordered":
             return bool((np.diff(values) >= 0).all())
-        return self.structure is None or is_correlation(values)
+        return self.structure is None or is_correlation(values * (1 - 1e-9))
 
     @property
     def domain(self) -> str:
@@ -93,6 +96,8 @@ def _check_prior(parameter: Parameter, prior: Any) -> None:
         raise ModelError(f"The prior of {parameter.name!r} must be a distribution, such as bk.Normal(0, 1).")
     if not all(isinstance(argument, Constant) for argument in prior.arguments.values()):
         raise ModelError(f"The prior of {parameter.name!r} must have plain numbers as its arguments.")
+    if parameter.matrix and isinstance(prior, LKJCorr):
+        return
     if prior.structure != (None if parameter.structure == "ordered" else parameter.structure):
         wanted = {"simplex": "bk.Dirichlet", "correlation": "bk.LKJCorr"}.get(str(parameter.structure))
         raise ModelError(

@@ -1,12 +1,14 @@
 """Tying expressions to data: columns become numbers, and levels become positions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayeskit.declaration.averaging import Averaging
+from bayeskit.declaration.effects import Effect
 from bayeskit.declaration.evaluation import evaluate, parameters_in
 from bayeskit.declaration.expressions import (
     Apply,
@@ -17,11 +19,13 @@ from bayeskit.declaration.expressions import (
     Dot,
     Expression,
     Fold,
+    Latent,
     Pick,
     Reduce,
     Several,
     Stack,
     Take,
+    as_expression,
     walk,
     with_children,
 )
@@ -40,7 +44,8 @@ def grouping(data: pd.DataFrame | None, by: str | tuple[str, ...]) -> pd.Series:
     return first.str.cat(others, sep=" × ")
 
 
-def columns_in(*expressions: Expression) -> list[str]:
+def columns_in(*expressions: Expression, groups: bool = True) -> list[str]:
+    """Without `groups`, the columns that only group random effects are left out."""
     names: list[str] = []
     for current in walk(*expressions):
         if isinstance(current, Column):
@@ -49,6 +54,8 @@ def columns_in(*expressions: Expression) -> list[str]:
             names.append(current.key.name)
         elif isinstance(current, Parameter) and current.by:
             names.extend([current.by] if isinstance(current.by, str) else current.by)
+        elif isinstance(current, Latent) and groups:
+            names.extend(current.by)
         elif isinstance(current, DataDependent):
             names.extend(current.columns())
     return list(dict.fromkeys(names))
@@ -57,7 +64,8 @@ def columns_in(*expressions: Expression) -> list[str]:
 class Resolver:
     """Resolves expressions against one frame.
 
-    Among `rows`, a `by=` parameter stands for its value in each row; elsewhere for one value a level.
+    Among `rows`, a `by=` parameter stands for its value in each row; elsewhere for one value a level. Without
+    `groups`, no row belongs to a known group, and the deviations are only there to be averaged over or set to zero.
     """
 
     def __init__(
@@ -65,8 +73,11 @@ class Resolver:
         data: pd.DataFrame | None,
         parameters: Mapping[str, Parameter],
         observations: Mapping[str, Observation],
+        effects: Sequence[Effect] = (),
+        groups: bool = True,
     ) -> None:
         self.data, self.parameters, self.observations = data, parameters, observations
+        self.effects, self._groups = effects, groups
         self._done: dict[tuple[Any, bool], Expression] = {}
         self.shape = Fold(self._shape)
 
@@ -84,6 +95,8 @@ class Resolver:
                 return Constant(frames.numbers(values), current.name, values.index)
             case Parameter():
                 return self._parameter(current, rows)
+            case Latent():
+                return self._latent(current, rows)
             case DataDependent():
                 return self(current.on(self.data), rows)
             case Pick():
@@ -92,7 +105,8 @@ class Resolver:
             case Average():
                 return self._average(current)
             case Reduce():
-                rows = any(isinstance(inner, Column) for inner in walk(current))
+                parts = list(walk(current))
+                rows = any(isinstance(p, Column) for p in parts) and not any(isinstance(p, Latent) for p in parts)
             case Dot():
                 rows = False
         return with_children(current, [self(child, rows) for child in current.children])
@@ -108,6 +122,22 @@ class Resolver:
             return parameter
         assert parameter.labels is not None
         return Take(frames.level_codes(grouping(self.data, parameter.by), parameter.labels), children=(parameter,))
+
+    def _latent(self, written: Latent, rows: bool) -> Expression:
+        effect = next((effect for effect in self.effects if effect.names == written.names), None)
+        if effect is None or not rows:
+            raise ModelError(
+                f"{written.name!r} is a random effect. It stands for each row's own group inside an observation, and "
+                "cannot be indexed, summed or made a target. fit.effects() predicts it, and sample() draws it."
+            )
+        codes = effect.groups.codes_on(self.data) if self._groups else np.array(0)
+        deviation: Expression = Take(np.maximum(codes, 0), children=(effect.deviations[written.index],))
+        if (codes < 0).any():
+            deviation = as_expression(codes >= 0) * deviation
+        if effect.is_scaled:
+            deviation = self(written.sd, rows) * deviation
+        is_centred = isinstance(written.mean, Constant) and not written.mean.value.any()
+        return deviation if is_centred else self(written.mean, rows) + deviation
 
     def labels(self, vector: Expression) -> pd.Index:
         """The levels that a resolved vector runs over, or else its positions."""
@@ -146,7 +176,7 @@ class Resolver:
             raise ModelError(f"{average} belongs to another model: this one has no {average.observation!r}.")
         observation = self.observations[average.observation]
         mean = observation.response(average.category)
-        data, used = self.data, columns_in(mean)
+        data, used = self.data, columns_in(mean, groups=False)
         for name, value in average.settings:
             if name not in used:
                 raise DataError(
@@ -155,8 +185,17 @@ class Resolver:
             assert data is not None
             data = data.assign(**{name: value})
         weights = None if observation.weights is None else evaluate(self(observation.weights, rows=True), {})
-        per_row = Resolver(data, self.parameters, self.observations)(mean, rows=True)
-        return Reduce("mean", weights if weights is not None and len(weights) > 1 else None, children=(per_row,))
+        weights = weights if weights is not None and len(weights) > 1 else None
+        if self.effects and data is not None and used and not has_arrays(mean):
+            # Each row is about to be repeated for every node, so equal rows are merged first.
+            codes = data.groupby(used, sort=False, observed=True).ngroup().to_numpy()
+            data, weights = data.iloc[np.unique(codes, return_index=True)[1]], np.bincount(codes, weights)
+        resolver = Resolver(data, self.parameters, self.observations, self.effects, groups=False)
+        per_row = resolver(mean, rows=True)
+        if self.effects:
+            averaging = Averaging(per_row, self.effects, resolver.shape)
+            per_row, weights = averaging.expanded, averaging.row_weights(weights)
+        return Reduce("mean", weights, children=(per_row,))
 
     def _shape(self, current: Expression, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
         match current:
@@ -176,6 +215,17 @@ class Resolver:
                 return common_shape(shapes, current)
         common_shape(shapes, current)
         return ()
+
+
+def has_arrays(written: Expression) -> bool:
+    """Whether an expression holds vectors that are not columns, and so cannot be moved to other rows."""
+    return any(
+        (isinstance(part, Constant) and part.value.ndim)
+        or (isinstance(part, Pick) and isinstance(part.key, np.ndarray | slice))
+        or (isinstance(part, Parameter) and part.size and not part.structure)
+        or isinstance(part, Reduce)
+        for part in walk(written)
+    )
 
 
 def common_shape(shapes: list[tuple[int, ...]], where: object) -> tuple[int, ...]:

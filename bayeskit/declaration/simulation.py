@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -63,8 +64,10 @@ def _take_value(parameter: Parameter, remaining: dict[str, Any]) -> Array:
 def simulate(
     declaration: Declaration, given: Any, rng: np.random.Generator, censoring: Any = None, baseline: Any = None
 ) -> Declaration:
-    values = parameter_values(declaration, given)
+    values = parameter_values(declaration, _without_idle_correlations(declaration, given))
     declaration = _one_row_each(declaration)
+    for effect in declaration.effects:
+        values |= effect.draw(values, rng)
     observations, columns = dict(declaration.observations), dict[str, Any]()
     if baseline is not None and not declaration.is_cox:
         raise ModelError("baseline= belongs with a Cox model. This one states its whole distribution.")
@@ -83,6 +86,20 @@ def simulate(
             outcomes, ends = outcomes[0], None if ends is None else ends[0]
         observations[name] = _holding(observations[name], outcomes, ends, columns)
     return declaration.retied(None if declaration.data is None else declaration.data.assign(**columns), observations)
+
+
+def _without_idle_correlations(declaration: Declaration, given: Any) -> Any:
+    """A fit has no estimate of the correlation with an effect whose SD is zero, and any value will do."""
+    if not hasattr(given, "items"):
+        return given
+    given = dict(given.items())
+    for effect in declaration.effects:
+        for pair, correlation in zip(
+            combinations(effect.components, 2), effect.components[0].correlations, strict=True
+        ):
+            if str(correlation) in given and any(np.all(given.get(str(each.sd)) == 0) for each in pair):
+                given[str(correlation)] = 0.0
+    return given
 
 
 def _stored(written: Expression | None, new: Array, columns: dict[str, Any], labels: Any = None) -> Expression:

@@ -122,6 +122,10 @@ class _Text:
         return placeholder
 
     def _unknown(self, name: str) -> ModelError:
+        if any(name.partition("[")[0] == each.name.partition("[")[0] for each in self.declaration.deviations):
+            return ModelError(
+                f"{name!r} is a random effect, not a parameter. fit.effects() predicts it, and sample() draws it."
+            )
         return ModelError(f"The model has no target {name!r}. {suggestion(name, all_names(self.declaration))}")
 
     def _build(self, syntax: ast.expr) -> Expression:

@@ -94,7 +94,16 @@ class Estimates:
         if objective.levels:
             own[objective.coordinates.present] = solver.own_variance
         loadings = objective.free(np.vstack([-solver.regression @ solver.root, solver.root]).T)
-        return own[self.positions], self.layout.elements(loadings, total=0.0).T[self.positions]
+        return own[self.positions], self.layout.elements(self._declared_moves(loadings), total=0.0).T[self.positions]
+
+    def _declared_moves(self, moves: Array) -> Array:
+        """Small changes in the objective's vector, as changes in the declared one."""
+        return moves
+
+    @property
+    def _is_direct(self) -> Array:
+        """The entries whose limits can be solved for together."""
+        return self._is_smooth
 
     def covariance(self) -> Array:
         if len(self.positions) > LARGEST_COVARIANCE:
@@ -125,7 +134,7 @@ class Estimates:
                 "times rows. Name the ones that you need: fit.intervals(names=[...])."
             )
         limits, drops = np.full((len(chosen), 2), np.nan), self._drops(k)
-        smooth = np.flatnonzero(self._is_smooth[chosen])
+        smooth = np.flatnonzero(self._is_direct[chosen])
         if shortcut := finite.shortcut:
             with np.errstate(all="ignore"):
                 for batch in spans(len(smooth), min(32, 1_000_000 // (self.layout.size + 1))):

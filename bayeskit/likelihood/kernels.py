@@ -1,7 +1,7 @@
 """Row kernels: a tree's value and derivatives in its predictors, differentiated once by SymPy."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -29,7 +29,9 @@ class Kernel:
             *self.symbols["predictor"], as_Add=True
         )
         self.pairs = list(combinations_with_replacement(range(predictors), 2))
-        self._functions: dict[int | None, Callable[..., list[Array]]] = {}
+        self._functions: dict[tuple[int | None, tuple[int, ...]], Callable[..., list[Array]]] = {}
+        self._all = tuple(range(predictors))
+        self.is_quadratic_in = cache(self._is_quadratic_in)
 
     def _expression(self, form: Form) -> Any:
         head, *rest = form
@@ -40,18 +42,28 @@ class Kernel:
         function = OPERATIONS[head].symbolic if isinstance(head, str) else head.log_density
         return function(*map(self._expression, rest))
 
-    def function(self, order: int | None) -> Callable[..., list[Array]]:
-        """Gives the value, then derivatives up to `order`. With None, gives the terms that hold only data."""
-        if order not in self._functions:
-            symbols = self.symbols["predictor"]
-            outputs = [self._constant if order is None else self.varying]
-            if order:
-                outputs += [self.varying.diff(symbol) for symbol in symbols]
-            if order == 2:
-                outputs += [outputs[1 + first].diff(symbols[second]) for first, second in self.pairs]
-            arguments = [*(() if order is None else symbols), *self.symbols["data"]]
-            self._functions[order] = generated(arguments, outputs)
-        return self._functions[order]
+    def function(self, order: int | None, among: tuple[int, ...] | None = None) -> Callable[..., list[Array]]:
+        """Gives the value, then derivatives up to `order`. With None, gives the terms that hold only data.
+
+        The derivatives are in every predictor, or in those that it is to be differentiated `among`.
+        """
+        key = order, self._all if among is None else among
+        if key not in self._functions:
+            outputs = [self._constant] if order is None else self._derivatives(order, key[1])
+            arguments = [*(() if order is None else self.symbols["predictor"]), *self.symbols["data"]]
+            self._functions[key] = generated(arguments, outputs)
+        return self._functions[key]
+
+    def _derivatives(self, order: int, among: tuple[int, ...]) -> list[Any]:
+        symbols = [self.symbols["predictor"][index] for index in among]
+        slopes = [self.varying.diff(symbol) for symbol in symbols] if order else []
+        bends = [slope.diff(symbol) for i, slope in enumerate(slopes) for symbol in symbols[i:]] if order == 2 else []
+        return [self.varying, *slopes, *bends]
+
+    def _is_quadratic_in(self, among: tuple[int, ...]) -> bool:
+        return bool(
+            self.varying.is_polynomial(*(symbols := [self.symbols["predictor"][i] for i in among]))
+        ) and not any(bend.has(*symbols) for bend in self._derivatives(2, among)[1 + len(among) :])
 
 
 _kernel = lru_cache(maxsize=512)(Kernel)

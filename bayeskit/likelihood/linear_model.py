@@ -1,6 +1,6 @@
 """Recognising a normal linear model with one unknown spread, and its residuals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.nodes import Node, Predictor
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.sufficiency import is_scalar
-from bayeskit.likelihood.terms import Term
+from bayeskit.likelihood.spreads import common_sigma
 from bayeskit.numerics.arrays import Array
 
 
@@ -32,43 +31,32 @@ def linear_model(problem: Problem, is_free_form: bool = False) -> LinearModel:
     If the mean `is_free_form`, it is the caller who must show that its values fill a linear space.
     """
     terms = problem.terms
-    if problem.integers or not all(
-        term.distribution in (Normal, LogNormal) and (is_free_form or not isinstance(term.arguments["mu"], nodes.Call))
-        for term in terms
+    if (
+        problem.integers
+        or problem.declaration.effects
+        or not all(
+            term.distribution in (Normal, LogNormal)
+            and (is_free_form or not isinstance(term.arguments["mu"], nodes.Call))
+            for term in terms
+        )
     ):
         raise NotApplicableError(
             "The residual likelihood needs uncensored normal outcomes whose mean is linear in real parameters."
         )
-    sigmas, factors = zip(*map(_common_sigma, terms), strict=True)
-    spread = nodes.predictors(*sigmas)
+    spread = nodes.predictors(*(term.arguments["sigma"] for term in terms))
     if not spread:
         raise NotApplicableError("The SD is known, so the residuals say nothing about any parameter.")
-    probes = np.outer([0.3, 1.1], np.ones(problem.layout.size))
+    common = common_sigma(terms, problem.layout.size)
     positions = {int(column) for predictor in spread for column in predictor.columns}
     means = {
         int(column) for term in terms for part in nodes.predictors(term.arguments["mu"]) for column in part.columns
     }
-    if (
-        len(positions) != 1
-        or (positions & means and not is_free_form)
-        or not all(
-            is_scalar(sigma) and np.array_equal(nodes.value(sigma, probes), nodes.value(sigmas[0], probes))
-            for sigma in sigmas
-        )
-    ):
+    if common is None or len(positions) != 1 or (positions & means and not is_free_form):
         raise NotApplicableError(
             "The residual likelihood needs one SD parameter that all rows share and the mean does not use."
         )
     count = sum(float(term.weights.sum()) for term in terms)
-    return LinearModel(sigmas[0], positions.pop(), list(factors), count, count - (problem.full.objective.size - 1))
-
-
-def _common_sigma(term: Term) -> tuple[Node, Array]:
-    sigma = term.arguments["sigma"]
-    form = nodes.linear_form(sigma)
-    if form is None or form[0] != "exp":
-        return sigma, np.ones(1)
-    return nodes.call("exp", replace(form[1], offset=np.zeros(1))), np.exp(form[1].offset)
+    return LinearModel(common[0], positions.pop(), common[1], count, count - (problem.full.objective.size - 1))
 
 
 def residual_sum_of_squares(problem: Problem, model: LinearModel) -> float:

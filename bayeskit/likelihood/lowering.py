@@ -66,10 +66,10 @@ class Affine:
 class Lowering:
     """Lowers expressions over a layout's unconstrained vector or, if `natural`, over the parameters as declared.
 
-    The `fixed` parameters become data.
+    The `fixed` parameters become data, or the trees that are given for them.
     """
 
-    def __init__(self, layout: Layout, natural: bool = False, fixed: Mapping[str, float] | None = None) -> None:
+    def __init__(self, layout: Layout, natural: bool = False, fixed: Mapping[str, Node] | None = None) -> None:
         self.layout, self.natural, self.fixed = layout, natural, fixed or {}
         self._fold = Fold(self._visit)
 
@@ -100,7 +100,8 @@ class Lowering:
 
     def _parameter(self, name: str) -> Node:
         if name in self.fixed:
-            return np.array([self.fixed[name]], dtype=float)
+            value = self.fixed[name]
+            return value if isinstance(value, Call) else np.array([value], dtype=float)
         parameter, block = self.layout.parameters[name], self.layout.positions[name]
         positions = np.arange(block.start, block.stop)
         if parameter.structure == "simplex":
@@ -143,7 +144,7 @@ def _product(matrix: Array, vector: Node, total: bool = False) -> Node:
 def simplified(operation: str, *arguments: Node) -> Node:
     if all(isinstance(argument, np.ndarray) for argument in arguments):
         return OPERATIONS[operation].numeric(*arguments)
-    for rule in (_chosen, _linear, _log_linear, _logistic):
+    for rule in (_nothing, _chosen, _linear, _log_linear, _logistic):
         result = rule(operation, *arguments)
         if result is not None:
             return result
@@ -162,6 +163,11 @@ def _inside(function: str, node: Node) -> Node | None:
 
 def _logarithm(node: Node) -> Affine | None:
     return _affine(np.log(node) if isinstance(node, np.ndarray) else _inside("exp", node))
+
+
+def _nothing(operation: str, *arguments: Node) -> Node | None:
+    is_zero = operation == "multiply" and any(_same(each, ZERO) for each in arguments)
+    return ZERO if is_zero and any(isinstance(each, Call) for each in arguments) else None
 
 
 def _chosen(operation: str, *arguments: Node) -> Node | None:
@@ -267,9 +273,11 @@ def _predictor(form: Affine, levels: range) -> Predictor:
         raise too_many_parameters(len(columns))
     matrix = np.zeros((rows, len(columns)), order="F")
     for position, weight in picks:
-        matrix[np.arange(rows), np.searchsorted(columns, position)] += weight
+        own = np.searchsorted(columns, position)
+        matrix[(slice(None), own[0]) if len(own) == 1 else (np.arange(rows), own)] += weight
     for block_columns, block in form.blocks:
-        np.add.at(matrix.T, np.searchsorted(columns, block_columns), block.T)
+        for column, values in zip(np.searchsorted(columns, block_columns), block.T, strict=True):
+            matrix[:, column] += values
     return Predictor(form.offset, columns, matrix, level, level_weight)
 
 

@@ -1,5 +1,6 @@
 """A likelihood with its maximum: the modes that were found, or the separation that puts it at infinity."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -41,9 +42,17 @@ class Likelihood:
     """
 
     def __init__(
-        self, objective: Objective, method: str, keeps: list[int] | None = None, is_density: bool = True
+        self,
+        objective: Objective,
+        method: "str | Callable[[Likelihood], str]",
+        keeps: list[int] | None = None,
+        is_density: bool = True,
     ) -> None:
-        self.objective, self.method, self.keeps, self.is_density = objective, method, keeps, is_density
+        self.objective, self._method, self.keeps, self.is_density = objective, method, keeps, is_density
+
+    @cached_property
+    def method(self) -> str:
+        return self._method if isinstance(self._method, str) else self._method(self)
 
     @cached_property
     def maximum(self) -> Maximum:
@@ -94,10 +103,11 @@ class Likelihood:
         best = climbs[0][1]
         separation = find_separation(objective, best.point if best.converged else None)
         if separation is not None:
-            face = Likelihood(separation.face, self.method)
+            face = Likelihood(separation.face, self._method)
             return Maximum(face.maximum.summits, separation, face)
         self._check_bounded(best)
-        summits = _distinct([summit for _, summit in (climbs if objective.has_walls else self._approached(climbs))])
+        reached = climbs if objective.has_walls else self._approached(climbs)
+        summits = _distinct([summit for _, summit in reached], objective.has_mirrors)
         self._check_bounded(summits[0])
         if not summits[0].converged:
             raise _no_maximum()
@@ -154,10 +164,13 @@ class Likelihood:
             )
 
 
-def _distinct(summits: list[Summit]) -> list[Summit]:
+def _distinct(summits: list[Summit], has_mirrors: bool) -> list[Summit]:
     kept: list[Summit] = []
     for summit in summits:
-        if summit.value > summits[0].value - IRRELEVANT_DROP and not any(_same(summit, other) for other in kept):
+        is_known = has_mirrors and bool(kept) and kept[-1].value - summit.value < 1e-6
+        if summit.value > summits[0].value - IRRELEVANT_DROP and not (
+            is_known or any(_same(summit, other) for other in kept)
+        ):
             kept.append(summit)
     return kept
 

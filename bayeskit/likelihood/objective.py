@@ -46,6 +46,8 @@ class Objective(ABC):
     - `dispersions`: the layout's entries that the rest are concave given, but that may add a mode or run off.
     - `patience`: the Newton steps that are spent on a constrained maximum that lies at infinity.
     - `logarithmic`: the coordinates that act through an exponential.
+    - `knows_rivals`: its `rivals` are all the restarts that a profile needs.
+    - `has_mirrors`: changing some coordinates' signs changes nothing, so equally high modes are one.
     """
 
     terms: list[Term]
@@ -57,6 +59,8 @@ class Objective(ABC):
     has_walls: bool
     has_kinks: bool = False
     hides_modes: bool = False
+    has_mirrors: bool = False
+    knows_rivals: bool = False
     dispersions: list[int] = []
     patience: int = 100
     logarithmic: Array
@@ -87,6 +91,10 @@ class Objective(ABC):
     @abstractmethod
     def starts(self) -> Array:
         """Points inside the domain to climb from, the most promising first."""
+
+    def rivals(self, point: Array) -> Array:
+        """Starts that may lead from a maximum, free or constrained, to a higher one."""
+        return np.zeros((0, self.size))
 
     def escaping(self, point: Array | None) -> list[Array]:
         """For each term's rows, the direction in which the linear predictor would make the outcome certain.
@@ -170,10 +178,10 @@ def escape_signs(term: Term) -> Array:
 class RowObjective(Objective):
     """The sum of the terms' log densities over their rows."""
 
-    def __init__(self, terms: list[Term], layout: Layout, block: range) -> None:
+    def __init__(self, terms: list[Term], layout: Layout, block: range, coordinates: Coordinates | None = None) -> None:
         self.terms, self.layout = terms, layout
         weighted = [(predictor, term.weights) for term in terms for predictor in term.predictors]
-        self.coordinates = Coordinates(weighted, layout.size, block)
+        self.coordinates = coordinates or Coordinates(weighted, layout.size, block)
         self.size, self.levels = self.coordinates.size, self.coordinates.levels
         self.bound = [term.with_predictors(self.coordinates.bind) for term in terms]
         self._summed = [
@@ -198,8 +206,10 @@ class RowObjective(Objective):
         logits = [
             predictor for term in self.bound if issubclass(term.distribution, Softmax) for predictor in term.predictors
         ]
-        self._linked = list(dict.fromkeys([*(predictor for node in arguments for predictor in _linked(node)), *logits]))
-        for predictor in self._linked:
+        self.linked = list(
+            dict.fromkeys([*(predictor for node in arguments for predictor in linked_predictors(node)), *logits])
+        )
+        for predictor in self.linked:
             self.logarithmic[predictor.columns] = True
             self.logarithmic[: self.levels] |= predictor.level is not None
 
@@ -266,15 +276,7 @@ class RowObjective(Objective):
         return RowObjective(terms, self.layout, self.coordinates.block)
 
     def restraint(self, centre: Array, unit: Array) -> Smooth:
-        # Behind a link the pull acts on each row, like half a success in one more trial. A pull on the
-        # coordinates alone could hold a row at certainty, where the likelihood is too flat to draw it back.
-        pulls = []
-        for predictor in self._linked:
-            moved = replace(predictor, offset=predictor.offset - predictor.at(centre))
-            weights = np.full(len(moved), min(1.0, 100 / len(moved)))
-            pulls.append(RowSum(nodes.call(Bernoulli, 0.5, nodes.call("expit", moved)), weights, self.levels))
-        elsewhere = partial(_logarithmic_pull, centre, unit, np.where(self.logarithmic, 1e-3, 1.0), self.levels)
-        return lambda point: reduce(Local.plus, (pull.local(point) for pull in pulls), elsewhere(point))
+        return linked_restraint(self, self.linked, centre, unit)
 
     def identifies(self, function: Smooth, point: Array) -> bool:
         # Its gradient must be a combination of the arguments' gradients, at least at one typical point.
@@ -307,6 +309,20 @@ class RowObjective(Objective):
         return sharpest
 
 
+def linked_restraint(objective: Objective, linked: list[Predictor], centre: Array, unit: Array) -> Smooth:
+    """Behind a link the pull acts on each row, like half a success in one more trial.
+
+    A pull on the coordinates alone could hold a row at certainty, where the likelihood is too flat to draw it back.
+    """
+    pulls, levels = [], objective.levels
+    for predictor in linked:
+        moved = replace(predictor, offset=predictor.offset - predictor.at(centre))
+        weights = np.full(len(moved), min(1.0, 100 / len(moved)))
+        pulls.append(RowSum(nodes.call(Bernoulli, 0.5, nodes.call("expit", moved)), weights, levels))
+    elsewhere = partial(_logarithmic_pull, centre, unit, np.where(objective.logarithmic, 1e-3, 1.0), levels)
+    return lambda point: reduce(Local.plus, (pull.local(point) for pull in pulls), elsewhere(point))
+
+
 def _logarithmic_pull(centre: Array, unit: Array, strength: Array | float, levels: int, point: Array) -> Local:
     """A pull that grows only as the logarithm of the distance, so that a wrong unit does little harm."""
     squares = ((point - centre) / unit) ** 2
@@ -315,12 +331,12 @@ def _logarithmic_pull(centre: Array, unit: Array, strength: Array | float, level
     return Local(-float(np.sum(strength * np.log1p(squares))) / 2, -weight * (point - centre), information)
 
 
-def _linked(node: Node) -> list[Predictor]:
+def linked_predictors(node: Node) -> list[Predictor]:
     if not isinstance(node, Call):
         return []
     if node.function in LINK_RANGES and isinstance(node.arguments[0], Predictor):
         return [node.arguments[0]]
-    return [predictor for argument in node.arguments for predictor in _linked(argument)]
+    return [predictor for argument in node.arguments for predictor in linked_predictors(argument)]
 
 
 def _sizes(y: Array, is_relative: bool) -> Array:

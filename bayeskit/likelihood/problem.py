@@ -23,7 +23,7 @@ from bayeskit.likelihood.objective import Objective, RowObjective
 from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.quantities import Quantity, quantity
 from bayeskit.likelihood.sufficiency import without_repeats
-from bayeskit.likelihood.terms import lower_terms
+from bayeskit.likelihood.terms import Term, lower_terms
 from bayeskit.numerics.arrays import Array
 
 
@@ -38,13 +38,20 @@ class Problem:
         self.layout = Layout(p for p in declaration.parameters.values() if p.name not in self.fixed)
         self.integers = [] if fixed else declaration.integers
         _require_no_jumps(declaration)
-        self.rowwise, self.block = lower_terms(declaration, self.layout, fixed=self.fixed)
+        self.rowwise, self.block = self._lowered_terms()
         informative = [term for term in (term.informative() for term in self.rowwise) if len(term.y)]
         if not informative and not fixed:
             raise DataError("The data have no rows with any trials, so they say nothing.")
-        self.terms = [without_repeats(term) for term in informative]
+        self.terms = informative if declaration.effects else [without_repeats(term) for term in informative]
         self._shared: dict[str, Any] = {}
         self._quantities: dict[Target, Quantity] = WeakKeyDictionary()  # type: ignore[assignment]
+
+    def _lowered_terms(self) -> tuple[list[Term], range]:
+        return lower_terms(self.declaration, self.layout, fixed=self.fixed)
+
+    def about(self, *targets: Target) -> "Problem":
+        """The same problem, in the coordinates that suit these targets."""
+        return self
 
     @cached_property
     def count(self) -> float:

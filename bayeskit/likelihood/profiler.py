@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeskit.errors import ConvergenceError
+from bayeskit.likelihood.climbing import Summit
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.quantities import Quantity
 from bayeskit.likelihood.ridges import Peak, Ridges
@@ -24,6 +25,8 @@ class Profile(Shape):
         self.whole, self.quantity, self._remark = likelihood, quantity, remark
         self.name, self.lower, self.upper = quantity.name, quantity.scale.lower, quantity.scale.upper
         self._ridges: Ridges | None = None
+        # Set where a search in other coordinates has placed the peak exactly at an end of the range.
+        self.known_peak: Peak | None = None
 
     @property
     def _nothing_maximised(self) -> bool:
@@ -51,6 +54,10 @@ class Profile(Shape):
         """The quadratic model at the constrained maximum, if that is finite and smooth."""
         return self._run(lambda ridges: ridges.frame_at(height))
 
+    def summit_at(self, height: float) -> Summit | None:
+        """The constrained maximum, if the height can be reached."""
+        return self._run(lambda ridges: ridges.summit_at(height))
+
     @property
     def anchor(self) -> tuple[float, float]:
         """A finite height at or near the estimate's, and a typical step from it."""
@@ -62,10 +69,13 @@ class Profile(Shape):
                 likelihood = self.maximised
                 if self._ridges is None or self._ridges.maximum is not likelihood.maximum:
                     self._ridges = Ridges(likelihood, self.quantity)
+                    if self.known_peak:
+                        self._ridges.peak = self.known_peak
                 try:
                     return task(self._ridges)
                 except HigherPointError as higher:
                     likelihood.adopt(higher.point)
+                    self.known_peak = None
         raise ConvergenceError(f"The likelihood of {self.quantity.name!r} keeps rising. Give rough values with start=.")
 
     @property

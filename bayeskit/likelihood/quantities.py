@@ -1,6 +1,7 @@
 """A target as the profiler sees it: a `height` on the whole line, and a scale that turns it into the target."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -110,6 +111,18 @@ class Height:
 
     def value(self, point: Array) -> float:
         return float(self.values(point))
+
+    def slopes(self, points: Array) -> tuple[Array, Array]:
+        """The value and the gradient at each point."""
+        if self._kernel is None or any(isinstance(part, RowSum) for _, part in self._parts):
+            found = [self.local(point) for point in points]
+            return np.array([local.value for local in found]), np.array([local.gradient for local in found])
+        contrasts = cast("list[tuple[float, Array]]", self._parts)
+        value, *slopes = self._outer([offset + points @ contrast for offset, contrast in contrasts], 1)
+        gradients = np.zeros(points.shape)
+        for slope, (_, contrast) in zip(slopes, contrasts, strict=True):
+            gradients += np.multiply.outer(slope, contrast)
+        return value, gradients
 
     def parts(self, point: Array) -> list[Local]:
         """The contrasts and totals that the height is a function of."""

@@ -148,7 +148,7 @@ class Ridges:
             spread = 1.0
         spread, far = (min(spread, 1.0), 10.0) if self.quantity.is_logarithmic else (spread, 1e3 * spread)
         restarts = np.zeros((0, objective.size))
-        if not objective.unimodal and not self._is_nearly_quadratic():
+        if not objective.unimodal and not objective.knows_rivals and not self._is_nearly_quadratic():
             restarts = np.vstack(
                 [home.anchor.point, objective.starts()[:: max(len(objective.starts()) // RESTARTS, 1)]]
             )
@@ -205,11 +205,15 @@ class Ridges:
         folds = (self.tracer.knot(point) for point in beyond_folds(self.tracer, self._off_the_end(first), radius))
         return ridges + [(knot, None) for knot in folds if knot]
 
-    def frame_at(self, height: float) -> Frame | None:
+    def summit_at(self, height: float) -> Summit | None:
         knot = self.tracer.best(self.tracer.reach(self._origin(self.likelihood.summits[0]), height))
-        if knot.height != height or not knot.summit.settled:
+        return knot.summit if knot.height == height else None
+
+    def frame_at(self, height: float) -> Frame | None:
+        summit = self.summit_at(height)
+        if summit is None or not summit.settled:
             return None
-        return Frame(knot.summit.point, self.objective.local(knot.summit.point), self.tracer.level(height))
+        return Frame(summit.point, self.objective.local(summit.point), self.tracer.level(height))
 
     def log(self, values: Array) -> Array:
         heights = self.quantity.scale.unconstrain(values)

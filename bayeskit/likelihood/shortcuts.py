@@ -48,18 +48,28 @@ class Shortcut:
             if self.objective.has_few_rows:
                 for point, contrast in zip(points.reshape(-1, len(axis)), np.tile(contrasts, (2, 1)), strict=True):
                     point += np.nan if self._has_higher_ridge(point, contrast, position) else 0.0
+        if self.objective.has_mirrors:
+            for point, contrast in zip(points.reshape(-1, points.shape[-1]), np.tile(contrasts, (2, 1)), strict=True):
+                if np.isfinite(point).all() and self._is_outdone(point, contrast, self.objective.rivals(point), 30):
+                    point += np.nan
         return np.sum(points * contrasts, axis=-1).T
+
+    def _is_outdone(self, point: Array, contrast: Array, starts: Array, steps: int) -> bool:
+        if not len(starts):
+            return False
+        level, value = _plane(self.objective, contrast, point), self.objective.values(point[None])[0]
+        starts = starts - np.outer((starts - point) @ contrast, contrast / (contrast @ contrast))
+        return any(
+            (found := climb(self.objective, start, level, steps)) and found.value > value + 1e-6 for start in starts
+        )
 
     def _has_higher_ridge(self, point: Array, contrast: Array, position: int) -> bool:
         """With few rows, quite another dispersion may do better once the coefficients have moved to suit it."""
-        objective, level = self.objective, _plane(self.objective, contrast, point)
-        axis, value = _axis(objective, position), objective.values(point[None])[0]
-        if np.isnan(value) or abs(contrast @ axis) > 1e-9 * np.linalg.norm(contrast) * np.linalg.norm(axis):
+        axis = _axis(self.objective, position)
+        if np.isnan(point).any() or abs(contrast @ axis) > 1e-9 * np.linalg.norm(contrast) * np.linalg.norm(axis):
             return False
-        starts = point + np.outer(RESTARTS - objective.free(point)[position], axis)
-        return any(
-            (found := climb(objective, start, level, steps=15)) and found.value > value + 1e-6 for start in starts
-        )
+        starts = point + np.outer(RESTARTS - self.objective.free(point)[position], axis)
+        return self._is_outdone(point, contrast, starts, 15)
 
 
 def _plane(objective: Objective, normal: Array, through: Array) -> Level:

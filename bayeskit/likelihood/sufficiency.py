@@ -1,5 +1,6 @@
 """Reducing a term to fewer rows with exactly the same likelihood."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,13 +19,15 @@ from bayeskit.numerics.whitening import weighted_gram
 WORTH_REDUCING = 1000
 
 
-def without_repeats(term: Term) -> Term:
-    """Merge identical rows by adding their weights, if a look at some of the rows finds many."""
+def without_repeats(term: Term, keys: Sequence[Array] = ()) -> Term:
+    """Merge rows that are identical, in their `keys` too, by adding their weights, if a look at some finds many."""
     rows = len(term.y)
     if rows < WORTH_REDUCING:
         return term
-    columns = row_arrays([term.y, *term.arguments.values()])
-    sample = _fingerprint([column[:: rows // WORTH_REDUCING] for column in columns])
+    columns = [*row_arrays([term.y, *term.arguments.values()]), *keys]
+    # A group's rows usually lie together, and an even sample would take one from each.
+    sampled = slice(WORTH_REDUCING) if keys else slice(None, None, rows // WORTH_REDUCING)
+    sample = fingerprint([column[sampled] for column in columns])
     if len(np.unique(sample)) > 0.7 * len(sample):
         return term
     codes = row_codes(columns)
@@ -45,14 +48,14 @@ def row_arrays(trees: list[Node]) -> list[Array]:
 
 
 def row_codes(columns: list[Array]) -> Array:
-    return pd.factorize(_fingerprint(columns))[0]
+    return pd.factorize(fingerprint(columns))[0]
 
 
-def _fingerprint(columns: list[Array]) -> Array:
-    fingerprint = np.zeros(len(columns[0]), dtype=np.uint64)
+def fingerprint(columns: list[Array]) -> Array:
+    mixed = np.zeros(len(columns[0]), dtype=np.uint64)
     for column in columns:
-        fingerprint = fingerprint * np.uint64(1_000_003) + pd.util.hash_array(np.ascontiguousarray(column))
-    return fingerprint
+        mixed = mixed * np.uint64(1_000_003) + pd.util.hash_array(np.ascontiguousarray(column))
+    return mixed
 
 
 def normal_linear_mean(term: Term) -> Predictor | None:

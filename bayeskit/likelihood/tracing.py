@@ -145,7 +145,7 @@ class Tracer:
             if abs(step) < EDGE * self.spread + 1e-15 * abs(knot.height):
                 # This ridge ends here, but another may go on.
                 onward = self._restarted(
-                    knot.height + np.copysign(min(abs(goal - knot.height), 0.05 * self.spread), step), -np.inf
+                    knot, knot.height + np.copysign(min(abs(goal - knot.height), 0.05 * self.spread), step), -np.inf
                 )
                 if onward is not None or blocked < 1e-4 * self.spread:
                     return onward
@@ -264,12 +264,12 @@ class Tracer:
         """The highest of this knot and those found at its height from the restarts."""
         if knot.drop > -1e-7:
             return knot
-        return self._restarted(knot.height, knot.drop + 1e-7) or knot
+        return self._restarted(knot, knot.height, knot.drop + 1e-7) or knot
 
-    def _restarted(self, height: float, floor: float) -> Knot | None:
+    def _restarted(self, near: Knot, height: float, floor: float) -> Knot | None:
         """The highest knot above `floor` that the restarts lead to."""
         level, best = self.level(height), None
-        for point in map(level.project, self.restarts):
+        for point in map(level.project, np.vstack([self.restarts, self.objective.rivals(near.summit.point)])):
             other = None if point is None else climb(self.objective, point, level, steps=40)
             if other is not None and point is not None and (other.value - self.top > floor or self.objective.unimodal):
                 found = self.knot(other.point if other.settled else point, height, other.settled)

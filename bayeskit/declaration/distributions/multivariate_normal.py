@@ -17,6 +17,7 @@ from bayeskit.declaration.symbolic import (
     Symbolic,
     correlated_normals,
     log,
+    loggamma,
 )
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
@@ -165,6 +166,14 @@ class LKJCorr(Distribution):
         """`n`, PyMC's name for the size, is that of the parameter and may be left out."""
         super().__init__(eta)
         self.n = n
+
+    @staticmethod
+    def log_density(y: Symbolic, eta: Symbolic) -> Symbolic:
+        """That of the one correlation between two variables."""
+        return (eta - 1) * log(1 - y**2) + loggamma(eta + 0.5) - loggamma(eta) - np.log(np.pi) / 2
+
+    def pymc_arguments(self, pt: Any, arguments: dict[str, Any]) -> None:
+        return None
 
     @staticmethod
     def draw(rng: np.random.Generator, size: tuple[int, int], eta: Array) -> Array:

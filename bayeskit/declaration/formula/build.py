@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution, Family
 from bayeskit.declaration.expressions import Column, apply, as_expression
+from bayeskit.declaration.formula.bars import Bar
 from bayeskit.declaration.formula.design import Design, build_design
 from bayeskit.declaration.formula.families import INVERSE_LINKS, family_and_link
 from bayeskit.declaration.formula.parsing import Parsed, parse
@@ -46,8 +47,9 @@ class Formula:
         outcome, design = parsed.outcome.expr, build_design(parsed, data)
         labels = outcome_labels(data[outcome], family)
         suffixes = [f"[{label}]" for label in labels[1:]] if labels and family.outcome == "categories" else [""]
-        parts = [Part.of(design, suffix=suffix, has_baseline=parsed.has_baseline) for suffix in suffixes]
-        parts += [Part.of(build_design(own, data), extra) for extra, own in formulas.items()]
+        bars = _bar_designs(parsed, data, design)
+        parts = [Part.of(design, bars, suffix=suffix, has_baseline=parsed.has_baseline) for suffix in suffixes]
+        parts += [Part.of(build_design(own, data), _bar_designs(own, data), extra) for extra, own in formulas.items()]
         parameters = _parameters(parsed, parts, self._own_parameters(family, labels))
         columns = {option: Column(name) for option, name in self.columns.items()}
         observation = Observation(
@@ -62,7 +64,8 @@ class Formula:
         if observation.least is not None and observation.distribution.support.whole:
             observation = replace(observation, least=observation.least + 1)
         declaration = declare(data, {outcome: observation}, parameters)
-        title = f"{family.name[0].upper()}{family.name[1:].replace('_', ' ')} regression with {link} link"
+        sort = "mixed model" if declaration.effects else "regression"
+        title = f"{family.name[0].upper()}{family.name[1:].replace('_', ' ')} {sort} with {link} link"
         cautions += _cautions(family, parsed, design, labels)
         notes = dict.fromkeys(note for part in parts for note in _design_notes(part.design))
         return replace(
@@ -77,7 +80,7 @@ class Formula:
                 raise ModelError(f"{option}= must be the name of a column. Add the values to the data as one.")
         for name, value in self.others.items():
             if name not in family.extras:
-                known = [*family.extras, *COLUMN_OPTIONS, "link", "priors", "missing"]
+                known = [*family.extras, *COLUMN_OPTIONS, "link", "priors", "missing", "quadrature"]
                 raise ModelError(
                     f"The {family.name} family has no parameter or option {name!r}. {suggestion(name, known)}"
                 )
@@ -112,7 +115,7 @@ class Formula:
         # Simulated data hold a transformed outcome under its own name, beside the column that it came from.
         is_stored = parsed.outcome.expr in frame.columns
         outcome = [parsed.outcome.expr] if is_stored else parsed.columns[parsed.outcome.expr]
-        predictors = [name for own in (parsed, *formulas.values()) for name in own.predictors]
+        predictors = [name for own in (parsed, *formulas.values()) for name in own.right_hand_columns]
         if parsed.outcome.expr in predictors:
             raise ModelError(f"{parsed.outcome.expr!r} is on both sides of the formula. Remove it from the right.")
         names = list(dict.fromkeys([*outcome, *predictors, *parsed.strata, *reserved]))
@@ -147,6 +150,13 @@ class Formula:
         return family.build(predictor if inverse is None else apply(inverse, predictor), **others)
 
 
+def _bar_designs(parsed: Parsed, data: pd.DataFrame, fixed: Design | None = None) -> list[tuple[Bar, Design]]:
+    def is_same(own: Parsed) -> bool:
+        return not parsed.has_baseline and list(own.terms) == list(parsed.terms)
+
+    return [(bar, fixed if fixed and is_same(own) else build_design(own, data)) for bar, own in parsed.bars]
+
+
 def _check_terms(family: Family, link: str, parsed: Parsed) -> None:
     if parsed.strata and link not in family.strata_links:
         raise NotApplicableError(
@@ -176,6 +186,12 @@ def _parameters(parsed: Parsed, parts: list[Part], own: list[Parameter]) -> dict
     if len(parameters) < len(coefficients):
         name = next(each.name for each in coefficients if parameters[each.name] is not each)
         raise ModelError(f"Two coefficients would have the same name. Rename the column {name!r}.")
+    for parameter in (each for part in parts for term in part.random for each in (*term.sds, *term.correlations)):
+        if parameters.setdefault(parameter.name, parameter) is not parameter:
+            raise ModelError(
+                f"Two parameters would be named {parameter.name!r}. Each effect may vary by a group only once: "
+                "(x | g) has an intercept too, and (0 + x | g) has none."
+            )
     for parameter in own:
         name = parameter.name
         if name == parsed.outcome.expr or any(name == coefficient.term for coefficient in coefficients):

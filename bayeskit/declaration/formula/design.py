@@ -104,6 +104,8 @@ class LinearPredictor(DataDependent):
 
 
 def build_design(parsed: Parsed, data: pd.DataFrame) -> Design:
+    if [term.degree for term in parsed.terms] == [0] and not parsed.has_baseline:
+        return Design(ModelSpec(formula=parsed.terms), {}, ["Intercept"], ["Intercept"], data, np.ones((len(data), 1)))
     columns: dict[str, Any] = {}
     for name in parsed.predictors:
         values = frames.column(data, name)

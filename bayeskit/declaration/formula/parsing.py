@@ -11,6 +11,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
 
+from bayeskit.declaration.formula.bars import QUOTED, Bar, split_bars
 from bayeskit.errors import ModelError
 
 LONGEST_TEXT = 20_000
@@ -37,11 +38,16 @@ class Parsed:
     columns: dict[str, list[str]]
     coded: dict[str, str]
     has_baseline: bool
+    bars: list[tuple[Bar, "Parsed"]]
 
     @property
     def predictors(self) -> list[str]:
         factors = (factor.expr for term in self.terms for factor in term.factors)
         return list(dict.fromkeys(name for factor in factors for name in self.columns[factor]))
+
+    @property
+    def right_hand_columns(self) -> list[str]:
+        return [*self.predictors, *(name for bar, own in self.bars for name in (*own.predictors, *bar.by))]
 
 
 def parse(text: str, available: Collection[str], reserved: Collection[str], has_baseline: bool = False) -> Parsed:
@@ -49,6 +55,14 @@ def parse(text: str, available: Collection[str], reserved: Collection[str], has_
 
     A model that `has_baseline` of its own, such as cutpoints, codes its factors as beside an intercept.
     """
+    if not isinstance(text, str) or "~" not in text:
+        raise ModelError("A formula is text of the form 'outcome ~ terms', and comes before the data.")
+    _check_length(text)
+    text, bars = split_bars(text)
+    reserved = [*reserved, *(name for bar in bars for name in bar.by)]
+    random = [(bar, parse(f"{text.partition('~')[0]}~ {bar.terms}", available, reserved)) for bar in bars]
+    if any(own.strata or own.bars for _, own in random):
+        raise ModelError("A random term cannot hold strata() or another random term. Add each on its own.")
     left, right = _sides(text, [name for name in available if name not in reserved])
     if len(left) != 1 or len(left[0].factors) != 1:
         raise ModelError(f"The formula {text!r} must have one outcome on the left. Write arithmetic as I(a + b).")
@@ -75,22 +89,21 @@ def parse(text: str, available: Collection[str], reserved: Collection[str], has_
         strata_terms and not re.fullmatch(r"strata\(([^()]|`[^`]*`)+\)", str(strata_terms[0].factors[0].expr))
     ):
         raise ModelError("Write one strata() term that names columns: strata(a), or strata(a, b) for combinations.")
-    return Parsed(left[0].factors[0], SimpleFormula(terms), strata, columns, coded, has_baseline or bool(strata))
+    return Parsed(
+        left[0].factors[0], SimpleFormula(terms), strata, columns, coded, has_baseline or bool(strata), random
+    )
 
 
 def _sides(text: str, dot: list[str]) -> tuple[list[Term], list[Term]]:
-    if not isinstance(text, str) or "~" not in text:
-        raise ModelError("A formula is text of the form 'outcome ~ terms', and comes before the data.")
-    bare = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", "q", text)
-    _check_size(text, bare, len(dot))
+    bare = re.sub(QUOTED, "q", text)
+    if re.search(r"[*^:/]", bare) and _terms_at_most(bare.partition("~")[2], len(dot)) > 50 * MOST_TERMS:
+        raise _too_many_terms()
     try:
         sides = DefaultFormulaParser().get_terms(text, context={"__formulaic_variables_available__": dot})
         left, right = sides.lhs, sides.rhs
     except (FormulaicError, SyntaxError, ValueError, AttributeError, RecursionError) as error:
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0]
-        if "|" in bare:
-            reason = "random effects such as (1 | group) are not supported. Use strata(group) or a factor."
-        elif isinstance(error, AttributeError):
+        if isinstance(error, AttributeError):
             reason = "it needs one outcome on the left of one ~."
         raise ModelError(f"Cannot read the formula {text[:200]!r}: {reason}") from None
     if isinstance(left, tuple) or isinstance(right, tuple):
@@ -100,19 +113,16 @@ def _sides(text: str, dot: list[str]) -> tuple[list[Term], list[Term]]:
     return list(left), list(right)
 
 
-def _check_size(text: str, bare: str, columns: int) -> None:
-    """Refuse, before expanding it, a formula whose products would make too many terms."""
+def _check_length(text: str) -> None:
     if len(text) > LONGEST_TEXT:
         raise ModelError(f"A formula may be {LONGEST_TEXT:,} characters long. Use a dot for 'all other columns'.")
     depth = 0
-    for character in bare:
+    for character in re.sub(QUOTED, "q", text):
         depth += (character in "([{") - (character in ")]}")
         if depth > DEEPEST_BRACKETS:
             raise ModelError(
                 f"A formula's brackets may nest {DEEPEST_BRACKETS} deep. Compute such a column beforehand."
             )
-    if re.search(r"[*^:/]", bare) and _terms_at_most(bare.partition("~")[2], columns) > 50 * MOST_TERMS:
-        raise _too_many_terms()
 
 
 def _terms_at_most(right: str, columns: int) -> float:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
-from bayeskit.declaration.expressions import Expression, Stack, apply, as_expression
+from bayeskit.declaration.expressions import Expression, Stack, apply, as_expression, total
+from bayeskit.declaration.formula.bars import Bar
 from bayeskit.declaration.formula.design import Design, LinearPredictor
+from bayeskit.declaration.formula.random_terms import RandomTerm
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.ranges import Range
 
@@ -17,20 +19,31 @@ class Part:
     symbol: str
     extra: str | None
     has_baseline: bool
+    random: list[RandomTerm]
 
     @classmethod
-    def of(cls, design: Design, extra: str | None = None, suffix: str = "", has_baseline: bool = False) -> "Part":
+    def of(
+        cls,
+        design: Design,
+        bars: list[tuple[Bar, Design]],
+        extra: str | None = None,
+        suffix: str = "",
+        has_baseline: bool = False,
+    ) -> "Part":
         prefix = f"{extra}_" if extra else ""
         coefficients = [
             Parameter(f"{prefix}{name}{suffix}", term=f"{prefix}{term}")
             for name, term in zip(design.names, design.terms, strict=True)
         ]
-        return cls(design, coefficients, f"η_{extra}" if extra else f"η{suffix}", extra, has_baseline)
+        random = [RandomTerm.of(bar, own, prefix, suffix) for bar, own in bars]
+        return cls(design, coefficients, f"η_{extra}" if extra else f"η{suffix}", extra, has_baseline, random)
 
     def predictor(self) -> Expression:
-        if not self.coefficients:
-            return as_expression(0.0)
-        return LinearPredictor(self.design, symbol=self.symbol, children=(Stack(children=tuple(self.coefficients)),))
+        parts: list[Expression] = [*self.random]
+        if self.coefficients:
+            coefficients = Stack(children=tuple(self.coefficients))
+            parts.insert(0, LinearPredictor(self.design, symbol=self.symbol, children=(coefficients,)))
+        return total(parts) if parts else as_expression(0.0)
 
     def within(self, allowed: Range) -> Expression:
         """The predictor as the logarithm or the logit of a value in this range."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeskit.declaration.distributions.base import Distribution, Family, plain
-from bayeskit.declaration.distributions.normal import Normal
+from bayeskit.declaration.distributions.normal import HalfNormal, Normal
 from bayeskit.declaration.distributions.uniform import Uniform
 from bayeskit.declaration.expressions import Constant, Dot, Expression, Stack
 from bayeskit.declaration.formula.families import INVERSE_LINKS
@@ -47,11 +47,13 @@ def default_priors(
             has_baseline = part.has_baseline or "Intercept" in part.design.names
             # Without a baseline, the coefficients must also reach the outcome's level.
             reach = WIDTH * (spread if has_baseline else float(np.hypot(spread, centre)))
-            priors |= _coefficient_priors(part, weights, centre, reach, reach)
+            priors |= _coefficient_priors(part, weights, centre, reach, reach) | _sd_priors(
+                part, weights, WIDTH * spread
+            )
         elif part.extra in priors:
             level = _typical_level(priors[part.extra], family.extras[part.extra].range)
             reach = WIDTH / 2 if "Intercept" in part.design.names else float(np.hypot(WIDTH, level))
-            priors |= _coefficient_priors(part, weights, level, WIDTH, reach)
+            priors |= _coefficient_priors(part, weights, level, WIDTH, reach) | _sd_priors(part, weights, WIDTH / 2)
     if family.outcome == "ordered":
         shares = np.cumsum(np.bincount(observed.outcomes.astype(int), weights))
         cuts = Constant((np.log(shares[:-1] / (shares[-1] - shares[:-1])) - centre).round(1) + 0.0)
@@ -78,6 +80,18 @@ def _coefficient_priors(
         priors[part.coefficients[0].name] = Normal(
             centre if shift is None else centre - shift, _two_digits(level_reach)
         )
+    return priors
+
+
+def _sd_priors(part: Part, weights: Array, reach: float) -> dict[str, Distribution]:
+    priors: dict[str, Distribution] = {}
+    for term in part.random:
+        means, spreads = _column_scales(term.design.matrix, weights)
+        scales = reach / np.where(spreads > 0, spreads, 1.0)
+        if term.design.names[0] == "Intercept" and term.correlations:
+            # An intercept is read where the columns are zero, and slopes that vary spread it out on the way there.
+            scales[0] = np.linalg.norm(scales * means)
+        priors |= {sd.name: HalfNormal(_two_digits(scale)) for sd, scale in zip(term.sds, scales, strict=True)}
     return priors
 
 

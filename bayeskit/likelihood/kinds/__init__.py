@@ -7,6 +7,7 @@ from bayeskit.likelihood.kinds import (
     estimated,
     integrated,
     marginal,
+    mixed,
     modified,
     partial,
     penalized,
@@ -20,10 +21,15 @@ MODULES = (profile, conditional, marginal, partial, modified, integrated, estima
 KINDS: dict[str, Kind] = {module.KIND.name: module.KIND for module in MODULES}
 
 
+def available(problem: Problem) -> dict[str, Kind]:
+    return {name: mixed.with_effects(kind) for name, kind in KINDS.items()} if problem.declaration.effects else KINDS
+
+
 def choose(name: str | None, problem: Problem, target: Target | None) -> Kind:
     """The named kind, or the default for a target or, given None, for a fit."""
+    kinds = available(problem)
     if name is None:
-        return next((kind for kind in KINDS.values() if kind.is_default(problem, target)), profile.KIND)
-    if not isinstance(name, str) or name not in KINDS:
-        raise NotApplicableError(f"There is no kind of likelihood named {name!r}. {suggestion(name, KINDS)}")
-    return KINDS[name]
+        return next((kind for kind in kinds.values() if kind.is_default(problem, target)), kinds["profile"])
+    if not isinstance(name, str) or name not in kinds:
+        raise NotApplicableError(f"There is no kind of likelihood named {name!r}. {suggestion(name, kinds)}")
+    return kinds[name]

@@ -1,0 +1,91 @@
+"""The kinds of likelihood of a model with random effects."""
+
+from dataclasses import replace
+from typing import NoReturn, cast
+
+import numpy as np
+
+from bayeskit.declaration.targets import Target
+from bayeskit.errors import NotApplicableError
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.kinds import marginal, modified, profile
+from bayeskit.likelihood.kinds.base import Elimination, Kind
+from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.mixed import estimates
+from bayeskit.likelihood.mixed.modified import Modified
+from bayeskit.likelihood.mixed.problem import MixedProblem
+from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.shapes import Shape
+from bayeskit.numerics.arrays import Array
+
+REFUSALS = {
+    "conditional": "Random effects are integrated out. To condition on each group's total instead, write strata(group).",
+    "partial": "It is for a Cox model.",
+    "integrated": "It is not available with random effects. Their other parameters' priors are averaged by sample().",
+    "estimated": "It is not available with random effects.",
+    "robust": "It is not available with random effects. Drop them and give cluster= instead.",
+    "penalized": "Firth's penalty is not available with random effects. A prior does the same job in sample().",
+}
+
+
+def _mixed(problem: Problem) -> MixedProblem:
+    return cast("MixedProblem", problem)
+
+
+def _read(problem: Problem, target: Target) -> set[int]:
+    tree = _mixed(problem).as_declared.lowered(target)
+    return {column for part in nodes.predictors(tree) for column in part.columns.tolist()}
+
+
+def _profile(problem: Problem, target: Target) -> Shape:
+    return estimates.profile(_mixed(problem), "full", target)
+
+
+def _residual(problem: Problem, target: Target) -> Shape:
+    if not _read(problem, target).issubset(_mixed(problem).root.restricted.keeps or ()):
+        raise NotApplicableError(
+            "REML is the likelihood of the residuals, which say nothing about a fixed effect. "
+            "Its small-sample answer is kind='modified'."
+        )
+    return estimates.profile(_mixed(problem), "restricted", target)
+
+
+def _modified(problem: Problem, target: Target) -> Shape:
+    engine = _mixed(problem).linear("With random effects, it")
+    spreads = [*nodes.predictors(*engine.extra), *_mixed(problem).setting.spread_predictors]
+    if _read(problem, target).intersection(column for part in spreads for column in part.columns.tolist()):
+        raise NotApplicableError(
+            "With random effects it is for fixed effects. For an SD or a correlation, use kind='marginal' (REML)."
+        )
+    with np.errstate(all="ignore"):
+        return Modified(estimates.profile(_mixed(problem), "full", target), engine)
+
+
+def _fitted(kind: Kind, attribute: str, eliminate: Elimination) -> Kind:
+    def read(problem: Problem, likelihood: Likelihood, positions: Array) -> estimates.MixedEstimates:
+        return estimates.MixedEstimates(likelihood, problem.layout, positions, _mixed(problem), attribute)
+
+    return Kind(
+        kind.name,
+        kind.summary,
+        eliminate,
+        lambda problem: getattr(problem, attribute),
+        compared=eliminate,
+        estimates=read,
+    )
+
+
+KINDS = {
+    "profile": _fitted(profile.KIND, "full", _profile),
+    "marginal": _fitted(marginal.KIND, "restricted", _residual),
+    "modified": replace(modified.KIND, eliminate=_modified),
+}
+
+
+def with_effects(kind: Kind) -> Kind:
+    """What stands for a kind in a model with random effects."""
+
+    def refuse(*_: object) -> NoReturn:
+        raise NotApplicableError(REFUSALS[kind.name])
+
+    return KINDS.get(kind.name) or Kind(kind.name, kind.summary, refuse, refuse)

@@ -1,0 +1,216 @@
+"""The exact likelihood and residual likelihood of a normal linear mixed model."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayeskit.declaration.distributions.lognormal import LogNormal
+from bayeskit.declaration.symbolic import HALF_LOG_TWO_PI
+from bayeskit.errors import NotEstimableError, UnboundedLikelihoodError
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.coordinates import Coordinates
+from bayeskit.likelihood.lowering import simplified
+from bayeskit.likelihood.mixed.engines import Engine, Slopes, whitening
+from bayeskit.likelihood.mixed.reductions import CrossProducts, Reduction
+from bayeskit.likelihood.mixed.structure import Structure
+from bayeskit.likelihood.nodes import Node, Predictor
+from bayeskit.likelihood.spreads import common_sigma
+from bayeskit.likelihood.terms import Term
+from bayeskit.numerics.arrays import Array, spans
+from bayeskit.numerics.arrow import Arrow
+from bayeskit.numerics.newton import Local
+
+# The SDs of effects that a search begins by trying, as multiples of their resolution.
+LADDER = 10 ** np.arange(-0.75, 7.1, 0.25)
+
+
+def shared_sigma(structure: Structure, terms: list[Term]) -> tuple[Node, list[Array]] | None:
+    """For normal rows with linear means: the SD that they share, and each term's known multiples of it."""
+    for term in terms:
+        if not isinstance(mean := term.arguments.get("mu"), Predictor) or not structure.is_random(mean):
+            return None
+        if any(map(structure.is_random, nodes.predictors(term.arguments.get("sigma", np.zeros(1))))):
+            return None
+    return common_sigma(terms, structure.layout.size)
+
+
+class Linear(Engine):
+    """The inputs are the coefficients, unless it `is_restricted` to the residuals, and then the log of the SD."""
+
+    is_restricted = False
+
+    def __init__(
+        self, structure: Structure, terms: list[Term], coordinates: Coordinates, sigma: Node, multiples: list[Array]
+    ) -> None:
+        self.structure, self.extra = structure, [simplified("log", sigma)]
+        self.has_known_sigma = isinstance(sigma, np.ndarray)
+        columns, design, weights = self._rows(terms, coordinates, multiples)
+        weighted = columns[:-1] if weights is None else columns[:-1] * weights
+        gram = weighted @ columns[:-1].T
+        # Cross-products of least-squares residuals lose no digits to an outcome that lies far from zero.
+        self._origin = np.linalg.lstsq(gram, weighted @ columns[-1])[0]
+        size = float(np.abs(columns[-1]).max())
+        columns[-1] -= self._origin @ columns[:-1]
+        self._design_logs = np.linalg.slogdet(gram)[1]
+        square = (columns[-1] if weights is None else columns[-1] * weights) @ columns[-1] / self.count
+        self.unit = 1.0 if self.has_known_sigma else float(np.sqrt(square))
+        self._rounding = 1e-14 * size * (1.0 if weights is None else np.sqrt(weights.sum() / self.count))
+        if not self.has_known_sigma and self.unit <= self._rounding:
+            raise _exact_fit()
+        information = (design if weights is None else design * weights) @ design.T / (self.count * self.unit**2)
+        self.whitener, self.resolution = whitening(structure, information, self.count)
+        rows = terms[0].rows if len(terms) == 1 else np.concatenate([term.rows for term in terms])
+        self.products = CrossProducts(structure.pattern(rows), np.dot(self.whitener.T, design), columns, weights)
+        self._alone = [self.products.of_factor(f) for f in range(len(structure.factors))]
+        self.reduce = self._alone[0] if len(self._alone) == 1 else self.products
+        self.cost = self.reduce.cost
+        if not self.has_known_sigma:
+            self._require_residuals()
+
+    def _rows(
+        self, terms: list[Term], coordinates: Coordinates, multiples: list[Array]
+    ) -> tuple[Array, Array, Array | None]:
+        """The fixed design and the outcome, the effects' design, and the rows' precisions unless they are all one."""
+        means = [coordinates.bind(self.structure.fixed(term.arguments["mu"])) for term in terms]
+        self.columns = self.coefficients = np.unique(np.concatenate([mean.columns for mean in means]))
+        ends = np.cumsum([len(term.y) for term in terms])
+        columns, weights = np.zeros((len(self.columns) + 1, ends[-1])), np.empty(ends[-1])
+        self.count = sum(float(term.weights.sum()) for term in terms)
+        self.constant = -self.count * HALF_LOG_TWO_PI
+        for term, mean, multiple, end in zip(terms, means, multiples, ends, strict=True):
+            rows, y = slice(end - len(term.y), end), np.log(term.y) if term.distribution is LogNormal else term.y
+            columns[np.searchsorted(self.columns, mean.columns), rows] = mean.matrix.T
+            columns[-1, rows], weights[rows] = y - mean.offset, term.weights / multiple**2
+            self.constant -= float(np.sum(term.weights * np.log(multiple))) if (multiple != 1).any() else 0.0
+            self.constant -= float(term.weights @ y) if term.distribution is LogNormal else 0.0
+        designs = [self.structure.random(term.arguments["mu"], len(term.y)) for term in terms]
+        return columns, designs[0] if len(terms) == 1 else np.hstack(designs), None if (weights == 1).all() else weights
+
+    def _require_residuals(self) -> None:
+        for f, (factor, alone) in enumerate(zip(self.structure.factors, self._alone, strict=True)):
+            blocks, effects = self.products.blocks[f, f], factor.width * len(factor.groups.levels)
+            if self.count <= effects and factor.width == 1 and np.ptp(blocks) <= 1e-12 * blocks.max():
+                raise NotEstimableError(
+                    f"Each {factor.groups.name} has one row, so its effect cannot be told from the residual. Remove "
+                    "the effect or, if each row's own SD is known, give that as sigma in bk.Model."
+                )
+            if self.count > effects + len(self.columns) and alone.within[-1, -1] <= self.count * self._rounding**2:
+                raise _exact_fit()
+
+    def restricted(self) -> "Linear":
+        """The likelihood of orthonormal residual contrasts."""
+        if self.count <= len(self.columns):
+            raise NotEstimableError("The coefficients use up every row, so there are no residuals.")
+        engine = copy.copy(self)
+        engine.is_restricted, engine.columns, engine.count = True, self.columns[:0], self.count - len(self.columns)
+        engine.constant += len(self.columns) * HALF_LOG_TWO_PI + self._design_logs / 2
+        return engine
+
+    def method(self, inputs: Array, factors: Array) -> str:
+        if self.is_restricted:
+            return f"the exact likelihood of the residuals (REML), on {self.count:,.10g} degrees of freedom"
+        return "the exact likelihood with the random effects integrated out"
+
+    def generalised(self, reduction: Reduction) -> tuple[Array, Array, Array]:
+        """The generalised least-squares coefficients, a root of their relative covariance, and its log determinant."""
+        gram = reduction.gram[:, :-1, :-1]
+        is_sound = np.isfinite(gram).all(axis=(1, 2))
+        values, vectors = np.linalg.eigh(np.where(is_sound[:, None, None], gram, 0.0))
+        root = vectors / np.sqrt(values)[:, None]
+        return (
+            self._origin + (root @ (root.mT @ reduction.gram[:, :-1, -1:]))[..., 0],
+            root,
+            -np.log(values).sum(axis=1),
+        )
+
+    def residuals(self, coefficients: Array) -> Array:
+        """The combination of the columns that is the residual."""
+        return np.hstack([self._origin - coefficients, np.ones((len(coefficients), 1))])
+
+    def _relative(self, inputs: Array, factors: Array, seen: Callable[[Reduction], None] | None = None) -> Slopes:
+        """With factors that are relative to the SD."""
+        reduction, logs = self.reduce(factors), inputs[:, -1]
+        coefficients, root, shrinkage = (
+            self.generalised(reduction) if self.is_restricted else (inputs[:, :-1], None, 0.0)
+        )
+        residuals = (self.residuals(coefficients) * np.exp(-logs)[:, None])[..., None]
+        moments = reduction.gram @ residuals
+        squares = np.sum(moments * residuals, axis=(1, 2))
+        if root is not None:
+            residuals = np.concatenate([residuals, np.pad(root, [(0, 0), (0, 1), (0, 0)])], axis=2)
+        if seen:
+            seen(reduction)
+        values = -self.count * logs - (reduction.log_determinant - shrinkage + squares) / 2
+        slopes = moments[:, : len(self.columns), 0] * np.exp(-logs)[:, None]
+        return values, np.column_stack([slopes, squares - self.count]), -reduction.slope(residuals) / 2
+
+    def _slopes(self, inputs: Array, factors: Array) -> Slopes:
+        precision = np.exp(-inputs[:, -1])
+        values, own, slopes = self._relative(inputs, factors * precision)
+        slopes *= precision
+        own[:, -1] -= np.sum(slopes * factors, axis=(0, 1))
+        return values, own, slopes
+
+    def local(self, inputs: Array, entries: Array, basis: Array) -> Local:
+        # Only a change in the relative factor needs a new reduction, so only that is differenced.
+        precision, size, reductions = np.exp(-inputs[-1]), len(inputs), list[Reduction]()
+        relative, scales = entries * precision, self.entry_scales(entries * precision * self.unit, basis) / self.unit
+
+        def keep_first(reduction: Reduction) -> None:
+            reductions[:] = reductions or [Reduction(reduction.log_determinant, reduction.gram, np.negative)]
+
+        def slopes(points: Array) -> tuple[Array, Array]:
+            return self._batched(
+                lambda *parts: self._relative(*parts, keep_first), points[:, :size], points[:, size:], basis
+            )
+
+        local = self.differenced(slopes, np.concatenate([inputs, relative]), scales)
+        information, gradient, log = local.information.dense, local.gradient, size - 1
+        information[:log, :log] = reductions[0].gram[0, :log, :log] * precision**2
+        information[log, :log] = information[:log, log] = 2 * gradient[:log]
+        information[log, log] = 2 * (gradient[log] + self.count)
+        jacobian = np.diag(np.append(np.ones(size), np.full(len(entries), precision)))
+        jacobian[size:, log] = -relative
+        information = jacobian.T @ information @ jacobian
+        information[log, log] -= gradient[size:] @ relative
+        information[log, size:] = information[size:, log] = information[log, size:] + precision * gradient[size:]
+        return Local(local.value, gradient @ jacobian, Arrow.of(information))
+
+    def concentrated(self, reduction: Reduction) -> tuple[Array, Array]:
+        """The best inputs of the unrestricted likelihood for each relative factor, and the value there."""
+        coefficients = self.generalised(reduction)[0]
+        residuals = self.residuals(coefficients)[..., None]
+        squares = np.sum(reduction.gram @ residuals * residuals, axis=(1, 2))
+        logs = np.zeros(len(squares)) if self.has_known_sigma else np.log(squares / self.count) / 2
+        values = -self.count * logs - (reduction.log_determinant + squares * np.exp(-2 * logs)) / 2
+        return np.column_stack([coefficients, logs]), values
+
+    def completed(self, relative: Array) -> tuple[Array, Array]:
+        """The inputs and the factor that go with a relative factor."""
+        inputs = self.concentrated(self.reduce(relative[..., None]))[0][0]
+        return inputs, relative * np.exp(inputs[-1])
+
+    @cached_property
+    def guesses(self) -> list[Array]:
+        """Relative factors from each grouping factor alone: the best of each, and then any other peaks."""
+        peaks = []
+        for alone, columns in zip(self._alone, self.products.pattern.columns, strict=True):
+            rungs = np.diag(self.resolution[columns] / self.unit)[..., None] * LADDER
+            batches = spans(len(LADDER), 200_000 // alone.cost)
+            values = np.concatenate([self.concentrated(alone(rungs[..., batch]))[1] for batch in batches])
+            padded = np.pad(np.nan_to_num(values, nan=-np.inf), 1, constant_values=-np.inf)
+            found = np.flatnonzero((values >= padded[:-2]) & (values >= padded[2:]) & (values > padded.max() - 30))
+            peaks.append([rungs[..., index] for index in found[np.argsort(-values[found])[:3]]] or [rungs[..., 3]])
+        best = [own[0] for own in peaks]
+        others = [[*best[:f], peak, *best[f + 1 :]] for f, own in enumerate(peaks) for peak in own[1:]]
+        return [block_diag(*parts) for parts in (best, *others)]
+
+
+def _exact_fit() -> UnboundedLikelihoodError:
+    return UnboundedLikelihoodError(
+        "The likelihood rises without bound, because the coefficients and effects fit every outcome exactly. "
+        "If the outcome is constant within groups, analyse one row for each."
+    )

@@ -1,0 +1,181 @@
+"""A mixed model's likelihood as an objective: an engine, seen through a chart."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.coordinates import Coordinates
+from bayeskit.likelihood.mixed.charts import Chart
+from bayeskit.likelihood.mixed.engines import Engine
+from bayeskit.likelihood.mixed.linear import Linear
+from bayeskit.likelihood.mixed.setting import Setting
+from bayeskit.likelihood.modes import is_regression
+from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood.objective import Objective, RowObjective, linked_predictors, linked_restraint
+from bayeskit.likelihood.quantities import Height
+from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.arrow import Arrow
+from bayeskit.numerics.newton import Local, Smooth
+
+# In resolutions: how far from a boundary a search begins.
+FLOOR = 0.3
+
+
+class Inputs:
+    """An engine's inputs, and then its factor's entries, as functions of an objective's points."""
+
+    def __init__(self, objective: "MixedObjective") -> None:
+        engine, chart, total = objective.engine, objective.chart, objective.coordinates.total
+        trees, self.count = [*engine.extra, *chart.trees], len(engine.columns) + len(engine.extra)
+        mix = np.eye(len(engine.columns) + len(trees))
+        mix[self.count :, self.count :] = chart.mix
+        offsets, slopes = np.zeros(len(mix)), np.zeros((len(mix), objective.size))
+        slopes[np.arange(len(engine.columns)), engine.columns] = 1.0
+        self._curved: list[tuple[Array, Height]] = []
+        for index, tree in enumerate(trees, len(engine.columns)):
+            if isinstance(tree, Predictor):
+                offsets[index], slopes[index] = tree.offset[0], objective.contrasts(tree.coefficients(total))
+            elif isinstance(tree, np.ndarray):
+                offsets[index] = tree[0]
+            else:
+                self._curved.append((mix[:, index], Height(tree, objective)))
+        self._offsets, self._slopes = mix @ offsets, mix @ slopes
+
+    def at(self, points: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """Their values, and what turns gradients in them into gradients in the points."""
+        values, curved = self._offsets + points @ self._slopes.T, []
+        for weights, height in self._curved:
+            own, slopes = height.slopes(points)
+            values += np.outer(own, weights)
+            curved.append((weights, slopes))
+        return values, lambda gradients: sum(
+            ((gradients @ weights)[:, None] * slopes for weights, slopes in curved), gradients @ self._slopes
+        )
+
+    def through(self, function: Smooth, point: Array) -> Local:
+        """A function of them, as one of the point."""
+        curved = [(weights, height.local(point)) for weights, height in self._curved]
+        inner = function(sum((weights * own.value for weights, own in curved), self._offsets + self._slopes @ point))
+        slopes = sum((np.outer(weights, own.gradient) for weights, own in curved), self._slopes)
+        information = slopes.T @ inner.information.dense @ slopes
+        for weights, own in curved:
+            information += (inner.gradient @ weights) * own.information.dense
+        return Local(inner.value, inner.gradient @ slopes, Arrow.of(information))
+
+
+class MixedObjective(Objective):
+    """`find_starts` gives its starts, when they are first needed."""
+
+    has_mirrors, unimodal, levels = True, False, 0
+
+    def __init__(
+        self,
+        setting: Setting,
+        engine: Engine,
+        coordinates: Coordinates,
+        kept: frozenset[int],
+        find_starts: Callable[["MixedObjective"], Array],
+    ) -> None:
+        self.setting, self.engine, self.coordinates, self.kept = setting, engine, coordinates, kept
+        self._find_starts, self.terms, self.size = find_starts, setting.typical_terms, coordinates.size
+        self.chart, self._plain = Chart(setting.spreads, engine.whitener, kept), setting.plain
+        self._inputs = Inputs(self)
+        self.constant = engine.constant + (self._plain.constant if self._plain else 0.0)
+        self.has_walls = bool(self._plain and self._plain.has_walls)
+        # Normal rows cannot be separated, and add no mode of their own.
+        self._typical = None if isinstance(engine, Linear) and self._plain is None else setting.typical
+        trees = [*self.chart.trees, *(nodes.call("exp", tree) for tree in engine.extra)]
+        self.linked = [self.bind(part) for part in dict.fromkeys(p for tree in trees for p in linked_predictors(tree))]
+        if self._typical:
+            self.linked += self._typical.linked
+            self.dispersions, self.has_few_rows = self._typical.dispersions, self._typical.has_few_rows
+        self.knows_rivals = self._typical is None or is_regression(self.terms)
+        self.logarithmic = np.zeros(self.size, dtype=bool)
+        for predictor in self.linked:
+            self.logarithmic[predictor.columns] = True
+        self._last: tuple[Array, Local] | None = None
+
+    def slopes(self, points: Array) -> tuple[Array, Array]:
+        (inputs, pulled_back), count = self._inputs.at(points), self._inputs.count
+        values, gradients = self.engine.slopes(inputs[:, :count], inputs[:, count:], self.chart.basis)
+        gradients = pulled_back(gradients)
+        if self._plain:
+            own = self._plain.slopes(points)
+            values, gradients = values + own[0], gradients + own[1]
+        return values, gradients
+
+    def local(self, point: Array, barrier: float = 0.0) -> Local:
+        # A start has often just been climbed to, and the next search begins by asking for it again.
+        if self._last is None or not np.array_equal(point, self._last[0]):
+            count, basis = self._inputs.count, self.chart.basis
+            self._last = (
+                point.copy(),
+                self._inputs.through(lambda x: self.engine.local(x[:count], x[count:], basis), point),
+            )
+        return self._last[1].plus(self._plain.local(point, barrier)) if self._plain else self._last[1]
+
+    def split(self, points: Array) -> tuple[Array, Array]:
+        """The engine's inputs and its factors, each with a first axis for the points."""
+        values, count = self._inputs.at(points)[0], self._inputs.count
+        return values[:, :count], np.tensordot(values[:, count:], self.chart.basis, 1)
+
+    def placed(self, free: Array, factor: Array, floor: float = FLOOR) -> Array:
+        """The point with this factor, and with the layout's other entries as in `free`."""
+        free = free.copy()
+        for part in self.chart.parts:
+            part.place(factor, free, floor * float(self.engine.resolution[part.spread.columns.start]))
+        return self.standard(free)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return self._find_starts(self)
+
+    def starts(self) -> Array:
+        return self._starts
+
+    def rivals(self, point: Array) -> Array:
+        """Each effect's covariance nearly nothing, much wider, and with either of two components nearly gone."""
+        free, factor, found = self.free(point), self.split(point[None])[1][0], []
+        for part in self.chart.parts if MODE[0] else ():
+            own, resolution = part.spread.columns, self.engine.resolution[part.spread.columns.start]
+            identity, block = np.eye(part.spread.width), factor[own, own]
+            changed = [FLOOR * resolution * identity, (3 * np.linalg.norm(block) + 3 * resolution) * identity]
+            for row in self.engine.whitener[own, own] if part.spread.width > 1 else ():
+                across = identity - np.outer(row, row) / (row @ row)
+                changed.append(across * (np.linalg.norm(block) + resolution) + FLOOR * resolution * identity)
+            for each in changed if part.folded else ():
+                moved = factor.copy()
+                moved[own, own] = each
+                found.append(self.placed(free, moved))
+        return np.reshape(found, (len(found), self.size))
+
+    def escaping(self, point: Array | None) -> list[Array]:
+        return self._typical.escaping(point) if self._typical else []
+
+    def on_rows(self, rows: list[Array]) -> Objective:
+        terms = [term.take(kept) for term, kept in zip(self.setting.terms, rows, strict=True) if kept.any()]
+        if not any(map(self.setting.structure.has_effects, terms)):
+            return RowObjective(terms, self.setting.structure.layout, range(0))
+        setting = replace(self.setting, terms=terms, whole=self.setting)
+        starts = self.free(self.starts())
+        return MixedObjective(
+            setting, setting.engine, setting.coordinates, self.kept, lambda face: face.standard(starts)
+        )
+
+    def restraint(self, centre: Array, unit: Array) -> Smooth:
+        return linked_restraint(self, self.linked, centre, unit)
+
+    def sharpness(self, point: Array, is_relative: bool = False) -> float:
+        if not isinstance(self.engine, Linear):
+            return self.setting.typical.sharpness(point, is_relative) if self._is_still_rising(point) else -np.inf
+        shrinkage = np.log(self.engine.unit) - self.split(point[None])[0][0, -1]
+        return float(shrinkage) if shrinkage > 10 and self._is_still_rising(point) else -np.inf
+
+    def _is_still_rising(self, point: Array) -> bool:
+        return bool(np.abs(self.local(point).gradient[self.logarithmic]).max(initial=0.0) > 0.4)
+
+
+MODE = [1]

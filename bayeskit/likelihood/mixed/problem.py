@@ -1,0 +1,140 @@
+"""A declaration with random effects, prepared for the likelihood path."""
+
+import copy
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from bayeskit.declaration.model import Declaration
+from bayeskit.declaration.targets import Target
+from bayeskit.errors import NotApplicableError, listing
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.coordinates import Coordinates
+from bayeskit.likelihood.lowering import Lowering, compact
+from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.mixed.charts import Chart, spreads_of
+from bayeskit.likelihood.mixed.engines import Engine
+from bayeskit.likelihood.mixed.linear import Linear
+from bayeskit.likelihood.mixed.objective import MixedObjective
+from bayeskit.likelihood.mixed.setting import Setting
+from bayeskit.likelihood.mixed.starts import carried_over, first_starts
+from bayeskit.likelihood.mixed.structure import Structure
+from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.terms import Term
+
+
+def problem_of(declaration: Declaration) -> Problem:
+    return MixedProblem(declaration) if declaration.effects else Problem(declaration)
+
+
+class MixedProblem(Problem):
+    """Its `terms` have every deviation at zero. Its likelihoods are in the chart that has these positions `kept`."""
+
+    kept: frozenset[int] = frozenset()
+
+    def __init__(self, declaration: Declaration) -> None:
+        super().__init__(declaration)
+        if self.integers:
+            raise NotApplicableError(
+                f"Random effects cannot be integrated out beside an integer parameter, such as "
+                f"{listing(p.name for p in self.integers)}. Fit each value in turn, or use sample()."
+            )
+        terms = [term for term in (term.informative() for term in self.structure.terms) if len(term.y)]
+        self.setting = Setting(declaration, self.structure, spreads_of(self.structure), terms)
+        self.root = self
+
+    def _lowered_terms(self) -> tuple[list[Term], range]:
+        self.structure = Structure(self.declaration, self.layout)
+        return list(map(self.structure.typical, self.structure.terms)), range(0)
+
+    def keeping(self, kept: frozenset[int]) -> "MixedProblem":
+        def build() -> MixedProblem:
+            variant = copy.copy(self.root)
+            for cached in ("full", "restricted"):
+                variant.__dict__.pop(cached, None)
+            variant.kept, variant._quantities = kept, WeakKeyDictionary()  # type: ignore[assignment]
+            return variant
+
+        return self.shared(f"keeping {sorted(kept)}", build) if kept else self.root
+
+    @property
+    def as_declared(self) -> "MixedProblem":
+        return self.keeping(frozenset(j for spread in self.setting.spreads for j in spread.positions))
+
+    def about(self, *targets: Target) -> "MixedProblem":
+        """A target that is a contrast of logs or logits stays one. Any other is written in the folded factor."""
+        declared, kept = self.as_declared, set[int]()
+        trees = [declared.lowered(target) for target in targets]
+        read = {column for part in nodes.predictors(*trees) for column in part.columns.tolist()}
+        for spread in self.setting.spreads:
+            own = read.intersection(spread.positions)
+            is_named = not any(self.layout.parameter_at(position).is_vector for position in own)
+            if own and (
+                not is_named or (len(own) == 1 and (ALWAYS[0] or all(declared.quantity(t).contrast for t in targets)))
+            ):
+                kept |= own
+        return self.keeping(frozenset(kept))
+
+    def lowered(self, target: Target) -> nodes.Node:
+        spreads = [
+            spread for spread in self.setting.spreads if spread.positions and self.kept.isdisjoint(spread.positions)
+        ]
+        parts = Chart(spreads, self.setting.engine.whitener, self.kept).parts if spreads else []
+        named = {self.layout.name_at(j): tree for part in parts for j, tree in part.substitutes().items()}
+        return compact([Lowering(self.layout, fixed=named)(target.expression)], self.block)[0]
+
+    def _likelihood(self, name: str, engine: Engine, coordinates: Coordinates, keeps: list[int] | None) -> Likelihood:
+        starts = carried_over(getattr(self.root, name)) if self.kept else first_starts
+        return Likelihood(MixedObjective(self.setting, engine, coordinates, self.kept, starts), _method, keeps)
+
+    @cached_property
+    def full(self) -> Likelihood:
+        with np.errstate(all="ignore"):
+            return self._likelihood("full", self.setting.engine, self.setting.coordinates, None)
+
+    @cached_property
+    def restricted(self) -> Likelihood:
+        """The likelihood of the residuals."""
+        engine = self.linear("The residual likelihood")
+        spreads = [*nodes.predictors(*engine.extra), *self.setting.spread_predictors]
+        keeps = sorted({column for part in spreads for column in part.columns.tolist()})
+        if not keeps:
+            raise NotApplicableError("Every SD is known, so the residuals say nothing about any parameter.")
+        weighted = [(part, np.ones(1)) for part in nodes.predictors(*engine.extra)]
+        restricted, coordinates = self.shared(
+            "marginal", lambda: (engine.restricted(), self.setting.coordinates_of(weighted))
+        )
+        with np.errstate(all="ignore"):
+            return self._likelihood("restricted", restricted, coordinates, keeps)
+
+    def linear(self, subject: str) -> Linear:
+        """The engine of a normal linear model whose mean and covariance have no parameter in common."""
+        with np.errstate(all="ignore"):
+            engine, setting = self.setting.engine, self.setting
+        if not isinstance(engine, Linear) or setting.plain is not None:
+            raise NotApplicableError(
+                f"{subject} needs uncensored normal outcomes whose mean is linear in real parameters and in the effects, "
+                "with one residual SD or known ones, and one SD for each effect."
+            )
+        spreads = [*nodes.predictors(*engine.extra), *setting.spread_predictors]
+        means = {column for term in setting.typical_terms for column in term.arguments["mu"].columns.tolist()}
+        if any(means.intersection(part.columns.tolist()) for part in spreads):
+            raise NotApplicableError(f"{subject} needs a mean that shares no parameter with the SDs.")
+        return engine
+
+
+def _method(likelihood: Likelihood) -> str:
+    """A numerical error is measured at the maximum and where each coordinate is 2.5 standard errors from it."""
+    objective, summit = likelihood.finite.objective, likelihood.finite.summits[0]
+    if not isinstance(objective, MixedObjective):
+        return "the full likelihood"
+    root = summit.anchor.solver.root
+    moves = 2.5 * root @ root.T / np.linalg.norm(root, axis=1)[:, None]
+    moves = np.clip(moves[[*np.flatnonzero(~np.isin(np.arange(objective.size), objective.engine.columns))]], -3, 3)
+    with np.errstate(all="ignore"):
+        inputs, factors = objective.split(summit.anchor.point + np.vstack([np.zeros(objective.size), moves, -moves]))
+        return objective.engine.method(inputs, np.moveaxis(factors, 0, -1))
+
+
+ALWAYS = [0]

@@ -1,0 +1,121 @@
+"""What all of a mixed model's objectives share: its coordinates, its engine and its first guesses."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeskit.declaration.model import Declaration
+from bayeskit.errors import BayeskitError, NotEstimableError
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.climbing import climb
+from bayeskit.likelihood.coordinates import Coordinates, Weighted
+from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.mixed.charts import Spread
+from bayeskit.likelihood.mixed.engines import Engine
+from bayeskit.likelihood.mixed.integrals import Integral
+from bayeskit.likelihood.mixed.linear import Linear, shared_sigma
+from bayeskit.likelihood.mixed.structure import Structure
+from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood.objective import RowObjective, escape_signs
+from bayeskit.likelihood.terms import Term, lower_terms
+from bayeskit.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """`terms` are the rows that count. A setting on some of another's rows keeps the units of that `whole`."""
+
+    declaration: Declaration
+    structure: Structure
+    spreads: list[Spread]
+    terms: list[Term]
+    whole: "Setting | None" = None
+
+    @cached_property
+    def typical_terms(self) -> list[Term]:
+        return list(map(self.structure.typical, self.terms))
+
+    @cached_property
+    def spread_predictors(self) -> list[Predictor]:
+        """All that the effects' covariance depends on."""
+        own = [Predictor.scalar(position) for spread in self.spreads for position in spread.positions]
+        return own + nodes.predictors(
+            *(tree for spread in self.spreads if not spread.positions for tree in spread.trees)
+        )
+
+    def coordinates_of(self, weighted: list[Weighted]) -> Coordinates:
+        spreads = [(predictor, np.ones(1)) for predictor in self.spread_predictors]
+        return Coordinates([*weighted, *spreads], self.structure.layout.size, range(0))
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        return self.coordinates_of([(part, term.weights) for term in self.typical_terms for part in term.predictors])
+
+    @cached_property
+    def typical(self) -> RowObjective:
+        """The likelihood with every deviation at zero, in the same coordinates."""
+        return RowObjective(self.typical_terms, self.structure.layout, range(0), self.coordinates)
+
+    @cached_property
+    def plain(self) -> RowObjective | None:
+        """The terms that hold no effect."""
+        terms = [term for term in self.terms if not self.structure.has_effects(term)]
+        return RowObjective(terms, self.structure.layout, range(0), self.coordinates) if terms else None
+
+    @cached_property
+    def engine(self) -> Engine:
+        terms = [term for term in self.terms if self.structure.has_effects(term)]
+        if not terms:
+            raise NotEstimableError("No row that counts depends on the random effects. Remove them.")
+        if (normal := shared_sigma(self.structure, terms)) is not None:
+            return Linear(self.structure, terms, self.coordinates, *normal)
+        if self.whole is None:
+            self._require_variety_within_groups()
+        units = self.typical_fits[0] if self.whole is None else self.whole.engine
+        return Integral(self.structure, terms, self.coordinates, self.declaration.quadrature, units)
+
+    def _require_variety_within_groups(self) -> None:
+        signs = np.concatenate(list(map(escape_signs, self.typical_terms)))
+        if not signs.all() or np.ptp(signs) == 0 or len(self.terms) > 1:
+            return
+        (term,) = self.terms
+        for factor in self.structure.factors:
+            codes = factor.groups.codes[term.rows]
+            is_alike = (np.abs(np.bincount(codes, signs)) == np.bincount(codes)).all()
+            if is_alike and any(
+                np.ptp(self.structure.random(part, len(signs))[self.structure.columns(effect)], axis=1).min() == 0
+                for effect in factor.effects
+                for part in term.predictors
+                if self.structure.is_random(part)
+            ):
+                raise NotEstimableError(
+                    f"Within each {factor.groups.name}, the outcomes of {term.name!r} are all alike, so nothing limits "
+                    "the SD of its effect. Analyse one row for each group, with no random effect."
+                )
+
+    @cached_property
+    def unscaled(self) -> RowObjective:
+        """As `typical`, in coordinates of its own that leave out whatever only scales the deviations."""
+        layout, terms = self.structure.layout, self.typical_terms
+        if any(effect.is_scaled for effect in self.structure.effects):
+            lowered = lower_terms(
+                self.declaration, layout, fixed=dict.fromkeys(self.structure.names, 0.0), block=range(0)
+            )
+            terms = [term.informative() for term in lowered[0]]
+        return RowObjective(terms, layout, range(0))
+
+    @cached_property
+    def typical_fits(self) -> Array:
+        """Rough fits with every deviation at zero, as vectors of the layout."""
+        objective = self.unscaled
+        if not objective.size:
+            return np.zeros((1, self.structure.layout.size))
+        points = objective.starts()[:1]
+        if not objective.unimodal and not objective.dispersions:
+            with suppress(BayeskitError):
+                points = np.array([summit.anchor.point for summit in Likelihood(objective, "").summits[:3]])
+        elif len(points) and (summit := climb(objective, points[0], steps=3)):
+            points = summit.point[None]
+        return objective.free(points if len(points) else np.zeros((1, objective.size)))

@@ -1,0 +1,80 @@
+"""A mixed model's terms, with each predictor split into its fixed part and its random effects' design."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayeskit.declaration.effects import Effect, Groups
+from bayeskit.declaration.model import Declaration
+from bayeskit.declaration.parameters import Parameter
+from bayeskit.likelihood.layout import Layout
+from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood.terms import Term, lower_terms
+from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.blocks import Pattern
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """All the effects that share these groups."""
+
+    groups: Groups
+    effects: list[Effect]
+
+    @property
+    def width(self) -> int:
+        return sum(len(effect.names) for effect in self.effects)
+
+
+class Structure:
+    """The `terms` read a deviation as one more entry past the layout's end, which stands for each row's own group.
+
+    A predictor's columns there are the effects' design, so that no matrix has a column for each group.
+    """
+
+    def __init__(self, declaration: Declaration, layout: Layout) -> None:
+        self.layout = layout
+        groups = dict.fromkeys(effect.groups for effect in declaration.effects)
+        factors = [Factor(own, [effect for effect in declaration.effects if effect.groups is own]) for own in groups]
+        self.factors = sorted(factors, key=lambda factor: -factor.width * len(factor.groups.levels))
+        self.effects = [effect for factor in self.factors for effect in factor.effects]
+        self.names = [name for effect in self.effects for name in effect.names]
+        self.width = len(self.names)
+        extended = Layout([*layout.parameters.values(), *map(Parameter, self.names)])
+        self.terms = lower_terms(declaration, extended, block=range(0))[0]
+
+    def columns(self, effect: Effect) -> slice:
+        start = self.names.index(effect.names[0])
+        return slice(start, start + len(effect.names))
+
+    def has_effects(self, term: Term) -> bool:
+        return any(self.is_random(predictor) for predictor in term.predictors)
+
+    def is_random(self, predictor: Predictor) -> bool:
+        return bool(predictor.columns.max(initial=-1) >= self.layout.size)
+
+    def fixed(self, predictor: Predictor) -> Predictor:
+        if not self.is_random(predictor):
+            return predictor
+        # The columns are in order, so this copies nothing.
+        count = int(np.sum(predictor.columns < self.layout.size))
+        return replace(predictor, columns=predictor.columns[:count], matrix=predictor.matrix[:, :count])
+
+    def random(self, predictor: Predictor, rows: int) -> Array:
+        """A row for each effect."""
+        design, own = np.zeros((self.width, rows)), predictor.columns >= self.layout.size
+        design[predictor.columns[own] - self.layout.size] = predictor.matrix.T[own]
+        return design
+
+    def typical(self, term: Term) -> Term:
+        """The term with every deviation at zero."""
+        return term.with_predictors(self.fixed)
+
+    def pattern(self, rows: Array | slice) -> Pattern:
+        codes = [factor.groups.codes[rows] for factor in self.factors]
+        return Pattern(codes, [len(factor.groups.levels) for factor in self.factors], self.widths)
+
+    @cached_property
+    def widths(self) -> list[int]:
+        return [factor.width for factor in self.factors]

@@ -1,0 +1,64 @@
+"""Linear algebra on very many tiny matrices, whose two axes come first so that each step is one long array operation."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bayeskit.numerics.arrays import Array
+
+
+def product(left: Array, right: Array) -> Array:
+    if len(right) == 1:
+        return left[:, 0, None] * right
+    return np.einsum("ij...,jk...->ik...", left, right)
+
+
+def transposed(matrices: Array) -> Array:
+    return matrices.swapaxes(0, 1)
+
+
+def plus_identity(matrices: Array) -> Array:
+    return matrices + np.eye(len(matrices)).reshape(*matrices.shape[:2], *[1] * (matrices.ndim - 2))
+
+
+def inverse_root(matrices: Array, floor: float | None = None) -> tuple[Array, Array]:
+    """The inverse of each lower Cholesky factor, and each log determinant: NaN unless positive definite.
+
+    With a `floor`, a pivot below that share of its diagonal entry counts as zero, and gives a row of zeros.
+    """
+    root, logs = np.zeros(matrices.shape), np.zeros(matrices.shape[2:])
+    for j in range(len(matrices)):
+        pivot = matrices[j, j]
+        root[j, j] = 1.0
+        for k in range(j):
+            entry = np.sum(root[k, : k + 1] * matrices[j, : k + 1], axis=0) if k else root[0, 0] * matrices[j, 0]
+            pivot = pivot - entry**2
+            root[j, : k + 1] -= entry * root[k, : k + 1]
+        if floor is not None:
+            pivot = np.where(pivot > floor * matrices[j, j], pivot, np.inf)
+        root[j, : j + 1] /= np.sqrt(pivot)
+        logs += np.log(pivot)
+    return root, logs
+
+
+class Sums:
+    """Sums along the last axis, within each of `count` groups."""
+
+    def __init__(self, codes: Array, count: int) -> None:
+        self.codes, self.count = codes, count
+
+    @cached_property
+    def _matrix(self) -> sparse.csc_array:
+        length = len(self.codes)
+        return sparse.csc_array((np.ones(length), self.codes, np.arange(length + 1)), (self.count, length))
+
+    def __call__(self, values: Array) -> Array:
+        flat = values.reshape(-1, len(self.codes))
+        if len(flat) == 1:
+            sums = np.bincount(self.codes, flat[0], self.count)
+        elif len(self.codes) > 8000:
+            sums = np.array([self._matrix @ row for row in flat])
+        else:
+            sums = (self._matrix @ flat.T).T
+        return sums.reshape(*values.shape[:-1], self.count)
