@@ -56,6 +56,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME=VALUE",
         help="a formula or a number for another parameter, such as 'sigma=~ group' or nu=4",
     )
+    compare.add_argument(
+        "--quadrature", type=int, help="nodes for random effects; 1 is Laplace (default: until stable)"
+    )
     compare.add_argument("--kind", action="append", help="a kind of likelihood, such as penalized; repeat it for more")
     compare.add_argument("--k", type=float, default=8, help="give 1/K likelihood intervals (default: 8)")
     compare.add_argument("--level", type=float, default=0.95, help="of posterior and Wald intervals (default: 0.95)")
@@ -90,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _with_flags(message: str) -> str:
     """The library's advice, in the command's own terms."""
     message = message.replace("compare(posterior=False)", "--no-posterior")
-    names = "|".join([*FORMULA_OPTIONS, "draws", "chains", "kind"])
+    names = "|".join([*FORMULA_OPTIONS, "draws", "chains", "kind", "quadrature"])
     return re.sub(rf"\b({names})=(?:'(\w+)')?", lambda match: f"--{match[1]} {match[2] or ''}".rstrip(), message)
 
 
@@ -106,6 +109,7 @@ def _compare(options: argparse.Namespace) -> None:
         raise ModelError(f"--report would overwrite {options.source}. Choose another name.")
     with contextlib.redirect_stdout(sys.stderr):
         model = _model(options)
+        model = model if options.quadrature is None else model.with_quadrature(options.quadrature)
         result = model.compare(
             options.target,
             options.k,
@@ -133,7 +137,7 @@ def _model(options: argparse.Namespace) -> "Model":
 
     given = {name: getattr(options, name) for name in FORMULA_OPTIONS if getattr(options, name) is not None}
     for name, _, value in (setting.partition("=") for setting in options.other or ()):
-        if name.strip() in ("text", "data", "priors", *FORMULA_OPTIONS):
+        if name.strip() in ("text", "data", "priors", "quadrature", *FORMULA_OPTIONS):
             raise ModelError(f"--other is for a family's own parameters, such as sigma, not for {name!r}.")
         given[name.strip()] = value
         with contextlib.suppress(ValueError):

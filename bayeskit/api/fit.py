@@ -1,6 +1,7 @@
 """The maximum of a model's likelihood."""
 
 import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.linalg import block_diag
 
 from bayeskit.api.arguments import as_list, checked_k
 from bayeskit.api.curve import Curve
+from bayeskit.api.group_predictions import GroupPredictions
 from bayeskit.api.predictions import Predictions, interval_table
 from bayeskit.declaration import targets
 from bayeskit.declaration.simulation import parameter_values
@@ -18,6 +20,8 @@ from bayeskit.likelihood.comparable import require_comparable
 from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.information import Information
 from bayeskit.likelihood.kinds.robust import has_clusters
+from bayeskit.likelihood.mixed.predicted import Predicted
+from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.quantities import Quantity
 from bayeskit.reporting.text import Text, fit_summary
@@ -160,11 +164,15 @@ class Fit:
                 replaced = {element for name in whole for element in declaration.parameters[name].element_names}
                 given = {name: value for name, value in self.estimates.items() if name not in replaced} | given
             values = parameter_values(declaration, given)
-        information = Information(self._problem, self._likelihood, self._positions, values)
+        problem = self._problem.as_declared
+        likelihood = (
+            self._likelihood if problem is self._problem else kinds.choose(self.kind, problem, None).joint(problem)
+        )
+        information = Information(problem, likelihood, self._positions, values)
         return information, self._names[np.isin(self._positions, information.positions)]
 
     def _quantity(self, target: Any) -> Quantity:
-        return self._problem.quantity(targets.target(self._problem.declaration, target))
+        return self._problem.as_declared.quantity(targets.target(self._problem.declaration, target))
 
     def score(self, at: Any = None) -> pd.Series:
         """The slope of the log-likelihood in each parameter. `at` gives some or all of them other values."""
@@ -200,25 +208,55 @@ class Fit:
             start += len(part.positions)
         return interval_table(self._names[chosen], found)
 
-    def predict(self, new: frames.Data = None, *, k: float | None = None, observation: str | None = None) -> Any:
+    def predict(
+        self,
+        new: frames.Data = None,
+        *,
+        k: float | None = None,
+        observation: str | None = None,
+        effects: str | None = None,
+    ) -> Any:
         """The mean response on new rows, or on the model's own: a probability for `binomial`, a hazard ratio for `cox`.
 
         Gives a Series, or for an outcome with categories or components a frame with a column for each. With `k`,
         gives a frame that also has each value's 1/k likelihood interval.
+
+        Random effects are `"predicted"` for each group that the model has seen, and zero for a new one. With
+        `effects="zero"` every row is in a typical group, and with `"average"` the mean is over all possible groups.
         """
-        return self._predictions.means(new, k, observation)
+        return self._predictions(effects).means(new, k, observation)
 
-    def survival(self, times: Any, new: frames.Data = None, *, observation: str | None = None) -> pd.DataFrame:
+    def survival(
+        self, times: Any, new: frames.Data = None, *, observation: str | None = None, effects: str | None = None
+    ) -> pd.DataFrame:
         """The chance that an outcome exceeds each of the `times` (the columns), for new rows or the model's own."""
-        if np.isnan(self._values).any():
-            raise NotApplicableError(
-                f"A survival curve needs an estimate of {listing(self._names[np.isnan(self._values)])}."
-            )
-        return self._predictions.survival(times, new, observation)
+        lacking = ~self._estimable if self._problem.declaration.effects else np.isnan(self._values)
+        if lacking.any():
+            raise NotApplicableError(f"A survival curve needs an estimate of {listing(self._names[lacking])}.")
+        return self._predictions(effects).survival(times, new, observation)
 
-    @property
-    def _predictions(self) -> Predictions:
-        return Predictions(self._problem, self._fitted, self._likelihood, self.kind)
+    def _predictions(self, effects: str | None) -> Predictions:
+        common = (self._problem, self._fitted, self._likelihood, self.kind)
+        if effects is None and not self._problem.declaration.effects:
+            return Predictions(*common)
+        return GroupPredictions(*common, self._predicted, "predicted" if effects is None else effects)
+
+    @cached_property
+    def _predicted(self) -> Predicted:
+        if not isinstance(self._problem, MixedProblem):
+            raise ModelError("This model has no random effects. Add a term such as (1 | group), or a bk.latent.")
+        return Predicted(self._problem, self._likelihood)
+
+    def effects(self) -> pd.DataFrame:
+        """Each random effect in each group: its likeliest value given the outcomes, and its SD given them.
+
+        Both take the parameters as known. For a normal linear model they are the BLUP and its exact SD.
+        """
+        return self._predicted.table()
+
+    def fixed_effects(self) -> pd.DataFrame:
+        """A normal mixed model's coefficients by generalised least squares, with this fit's SDs taken as known."""
+        return self._predicted.fixed_effects()
 
     def summary(self, k: float = 8) -> Text:
         """The estimates with their standard errors and 1/k intervals, as text."""
@@ -228,11 +266,22 @@ class Fit:
 
     def _text(self, table: pd.DataFrame, k: float | None) -> Text:
         origin = self._problem.declaration.origin
-        facts = f"{self._problem.count:,.10g} rows; {self.kind} likelihood; "
-        facts += f"log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
-        return fit_summary(
-            [origin.heading if origin else "Fit", facts], table, k, [*self._problem.declaration.cautions, *self.notes]
+        groups = {effect.groups.name: len(effect.groups.levels) for effect in self._problem.declaration.effects}
+        facts = (
+            f"{self._problem.count:,.10g} rows{''.join(f', {count:,} of {name}' for name, count in groups.items())}; "
         )
+        facts += f"{self.kind} likelihood; "
+        facts += f"log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
+        notes = [
+            *self._problem.declaration.cautions,
+            *self.notes,
+            *([f"From {self._likelihood.method}."] if groups else []),
+        ]
+        text = fit_summary([origin.heading if origin else "Fit", facts], table, k, notes)
+        if not groups or self._likelihood.keeps is None or not len(coefficients := self.fixed_effects()):
+            return text
+        heading = "By generalised least squares at these SDs. For their intervals, use kind='modified'."
+        return Text(f"{text}\n\n{fit_summary([heading], coefficients, None, [])}")
 
     def __repr__(self) -> str:
         return self._text(pd.DataFrame({"estimate": self.estimates, "se": self.se}), None)

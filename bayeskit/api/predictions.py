@@ -9,7 +9,7 @@ import pandas as pd
 from bayeskit.api.arguments import checked_k, numbers
 from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import own_frame
-from bayeskit.declaration.resolution import columns_in
+from bayeskit.declaration.resolution import Resolver, columns_in
 from bayeskit.declaration.strata import without_strata
 from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.likelihood.kinds.robust import Robust
@@ -17,6 +17,7 @@ from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.prediction import Prediction
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.survival import survival
+from bayeskit.numerics.arrays import Array
 from bayeskit.results.interval import End, Interval
 from bayeskit.tables import frames
 
@@ -32,35 +33,47 @@ class Predictions:
 
     def means(self, new: frames.Data, k: float | None, observation: str | None) -> Any:
         declaration = self._problem.declaration
-        if not declaration.is_cox:
-            declaration.refuse_strata("predict")
-        if self._likelihood.keeps is not None:
-            raise NotApplicableError(
-                f"The {self.kind} likelihood leaves out part of the mean. Predict from model.fit()."
-            )
+        self._require_a_mean()
         name = declaration.only_observation(observation, "predict")
         responses = declaration.observations[name].responses()
         means = responses or {name: without_strata(declaration.observations[name].response())}
         data, index = self._rows_for(name, list(means.values()), new)
-        resolver = declaration.resolver(data)
-        parts = {label: self._predicted(resolver(mean, rows=True), index, k) for label, mean in means.items()}
+        resolver, empty = (
+            self._resolver(data),
+            pd.Series([], index[:0], float) if k is None else interval_table(index[:0], []),
+        )
+        parts = {
+            label: self._predicted(resolver, mean, index, k) if len(index) else empty for label, mean in means.items()
+        }
         if responses is None:
             return parts[name].rename(name) if k is None else parts[name]
         return pd.DataFrame(parts).rename_axis(columns=name) if k is None else pd.concat(parts, names=[name])
 
     def survival(self, times: Any, new: frames.Data, observation: str | None) -> pd.DataFrame:
         declaration, times = self._problem.declaration, np.ravel(numbers(times, "survival()"))
-        if not declaration.is_cox:
-            declaration.refuse_strata("predict")
-        if self._likelihood.keeps is not None:
-            raise NotApplicableError("A survival curve needs an estimate of every parameter.")
+        self._require_a_mean()
         name = declaration.only_observation(observation, "predict")
         written = declaration.observations[name]
         data, index = self._rows_for(name, list(written.distribution.arguments.values()), new)
-        layout, fixed = self._fitted.layout, {key: np.array([value]) for key, value in self._fitted.fixed.items()}
-        values = layout.natural(self._likelihood.objective.free(self._likelihood.summits[0].point)) | fixed
-        chances = np.broadcast_to(survival(self._problem, written, values, data, times), (len(times), len(index)))
-        return pd.DataFrame(chances.T.copy(), index, pd.Index(times, name=name))
+        chances = survival(self._problem, written, self._values(), self._resolver(data), times)
+        return pd.DataFrame(
+            np.broadcast_to(chances, (len(times), len(index))).T.copy(), index, pd.Index(times, name=name)
+        )
+
+    def _require_a_mean(self) -> None:
+        if not self._problem.declaration.is_cox:
+            self._problem.declaration.refuse_strata("predict")
+        if self._likelihood.keeps is not None:
+            raise NotApplicableError(
+                f"The {self.kind} likelihood leaves out part of the mean. Predict from model.fit()."
+            )
+
+    def _resolver(self, data: pd.DataFrame | None) -> Resolver:
+        return self._problem.declaration.resolver(data)
+
+    def _values(self) -> dict[str, Array]:
+        fixed = {name: np.array([value]) for name, value in self._fitted.fixed.items()}
+        return self._fitted.layout.natural(self._likelihood.objective.free(self._likelihood.summits[0].point)) | fixed
 
     def _rows_for(self, name: str, expressions: list[Expression], new: frames.Data) -> tuple[Any, pd.Index]:
         """The frame on which to evaluate an observation's expressions, and the labels of its rows."""
@@ -69,15 +82,15 @@ class Predictions:
         if new is None:
             return data, data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
         data = own_frame(new, expressions)
-        resolver = declaration.resolver(data)
-        if any(not columns_in(each) and resolver.shape(resolver(each, rows=True)) for each in expressions):
+        resolver = declaration.resolver(data, groups=False)
+        if any(
+            not columns_in(each, groups=False) and resolver.shape(resolver(each, rows=True)) for each in expressions
+        ):
             raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
         return data, data.index
 
-    def _predicted(self, mean: Expression, index: pd.Index, k: float | None) -> Any:
-        if not len(index):
-            return pd.Series([], index, float) if k is None else interval_table(index, [])
-        prediction = Prediction(self._fitted, self._likelihood, mean, len(index))
+    def _predicted(self, resolver: Resolver, written: Expression, index: pd.Index, k: float | None) -> Any:
+        prediction = Prediction(self._fitted, self._likelihood, resolver(written, rows=True), len(index))
         values = prediction.values()
         if k is None:
             return pd.Series(values, index)

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import join_nonshared_inputs
 from pytensor.graph.replace import vectorize_graph
 
+from bayeskit.bayes.arrangement import arranged, drawn_back, from_free, to_free
 from bayeskit.bayes.graph import to_pymc
 from bayeskit.bayes.variables import Variable, safe, variables
 from bayeskit.declaration.model import Declaration
@@ -21,9 +22,12 @@ class CompiledPosterior:
     """The flat vector holds PyMC's own unconstrained value variables, so the density includes their Jacobians."""
 
     def __init__(self, declaration: Declaration) -> None:
-        self._model = model = to_pymc(declaration, derived=False)
+        self._declaration, self.arrangement = declaration, arranged(declaration)
+        self._model = model = to_pymc(declaration, self.arrangement)
+        # The effects that the vector holds, after the parameters.
+        self.effects = declaration.effects if self.arrangement.marginal is None else ()
         self._variables: list[Variable] = []
-        for variable in (each for each in variables(declaration) if not each.members[0].range.whole):
+        for variable in (each for each in variables(declaration, joint=True) if not each.members[0].range.whole):
             is_split = model[variable.name] in model.deterministics
             self._variables += [Variable(safe(m.name), [m], None) for m in variable.members] if is_split else [variable]
         values = [model.rvs_to_values[model[variable.name]] for variable in self._variables]
@@ -31,6 +35,10 @@ class CompiledPosterior:
             () if variable.labels is None else (len(variable.labels) - (variable.members[0].structure == "simplex"),)
             for variable in self._variables
         ]
+        for effect in self.effects:
+            names = [safe(self.arrangement.free_name(effect, index)) for index in range(len(effect.names))]
+            values += [model.rvs_to_values[model[name]] for name in names]
+            shapes += [(len(effect.groups.levels),)] * len(names)
         self._ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
         self.size = int(self._ends[-1])
         point = {value.name: np.zeros(shape) for value, shape in zip(values, shapes, strict=True)}
@@ -53,8 +61,7 @@ class CompiledPosterior:
         }
         return vectorize_graph(pm.pytensorf.rewrite_pregrad(logp), columns) if columns else logp
 
-    def integers(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
-        """A draw of the integers given each point."""
+    def _drawn_integers(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
         if self._joint is None:
             return {}
         joints = map(self._joint, points.reshape(-1, self.size))
@@ -76,12 +83,19 @@ class CompiledPosterior:
     def flatten(self, values: Mapping[str, Array]) -> Array:
         """One point for each row of the values."""
         parts = [self._transformed(variable, "forward", variable.join(values)) for variable in self._variables]
+        for effect in self.effects:
+            parts += to_free(self._declaration, self.arrangement, effect, dict(values))
         return np.column_stack(parts)
 
-    def natural(self, points: Array) -> dict[str, Array]:
-        values: dict[str, Array] = {}
-        for variable, part in zip(self._variables, np.split(points, self._ends[:-1], axis=-1), strict=True):
+    def natural(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """Every parameter and deviation. Those that the vector leaves out are drawn, exactly, given each point."""
+        values, parts = self._drawn_integers(points, rng), iter(np.split(points, self._ends[:-1], axis=-1))
+        for variable, part in zip(self._variables, parts, strict=False):
             values |= variable.split(
                 self._transformed(variable, "backward", part[..., 0] if variable.labels is None else part)
             )
-        return values
+        for effect in self.effects:
+            values |= from_free(
+                self._declaration, self.arrangement, effect, [next(parts) for _ in effect.names], values
+            )
+        return values | (drawn_back(self.arrangement.marginal, values, rng) if self.arrangement.marginal else {})

@@ -10,7 +10,6 @@ from pymc.logprob.transforms import Transform
 
 from bayeskit.bayes.densities import Tensor
 from bayeskit.declaration.distributions.multivariate_normal import LKJCorr
-from bayeskit.declaration.parameters import Parameter
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.jets import correlation_matrices
 
@@ -48,8 +47,7 @@ class PartialCorrelations(Transform):
         return pt.sum(powers * pt.log1p(-(pt.tanh(value) ** 2)), axis=-1)
 
 
-def correlations(name: str, parameter: Parameter, eta: Tensor, dims: str | None) -> Tensor:
-    count = parameter.length
+def correlations(name: str, count: int, eta: Tensor, dims: str | None) -> Tensor:
     transform = PartialCorrelations(len(correlation_matrices(np.zeros(count))))
 
     def logp(value: Tensor, eta: Tensor, _: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from bayeskit.numerics.arrays import Array
 
 
 def is_discrete(declaration: Declaration) -> bool:
+    if declaration.effects:
+        return False
     return 0 < len(declaration.integers) == len(declaration.parameters)
 
 

@@ -9,7 +9,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import softmax
 
+from bayeskit.bayes.arrangement import Arrangement, arranged
 from bayeskit.bayes.correlations import correlations
+from bayeskit.bayes.effects_graph import add_effect, add_marginal
 from bayeskit.bayes.observations import add_observation, density, own_draws, pymc_arguments
 from bayeskit.bayes.strata_graph import observe_by_stratum
 from bayeskit.bayes.variables import Variable, plain_labels, require_priors, safe, variables
@@ -29,19 +31,25 @@ from bayeskit.numerics.arrays import Array
 type Tensor = Any
 
 
-def to_pymc(declaration: Declaration, derived: bool = True) -> pm.Model:
+def to_pymc(declaration: Declaration, arrangement: Arrangement | None = None) -> pm.Model:
+    """The whole model or, given an `arrangement` for the sampler, no more than its log density needs."""
     require_priors(declaration)
+    is_whole, arrangement = arrangement is None, arrangement or replace(arranged(declaration), marginal=None)
     with pm.Model() as model:
         graph = _Graph(declaration, model)
         # The default prior of an intercept reads the other coefficients, so those come first.
-        for variable in sorted(variables(declaration), key=_has_dependent_prior):
+        for variable in sorted(variables(declaration, joint=True), key=_has_dependent_prior):
             graph.add_prior(variable)
-        if declaration.is_by_stratum:
+        if arrangement.marginal is not None:
+            add_marginal(arrangement.marginal, graph.parameters)
+        elif declaration.is_by_stratum:
             observe_by_stratum(model, stratified(declaration), graph.tensor)
         else:
+            for effect in declaration.effects:
+                graph.parameters |= add_effect(model, declaration, arrangement, effect, graph.tensor)
             for observed in declaration.observed.values():
                 add_observation(model, observed, graph.tensor)
-        for name, expression in declaration.derived.items() if derived else ():
+        for name, expression in declaration.derived.items() if is_whole else ():
             graph.add_derived(name, expression)
     return model
 
@@ -137,7 +145,11 @@ class _Graph:
         first, priors = variable.members[0], [_prior(member) for member in variable.members]
         arguments = [[self.tensor(part) for part in prior.arguments.values()] for prior in priors]
         if first.structure == "correlation":
-            tensor = correlations(variable.name, first, arguments[0][0], dims)
+            tensor = correlations(variable.name, first.length, arguments[0][0], dims)
+        elif first.matrix and len(priors) > 1:
+            tensor = correlations(variable.name, len(priors), arguments[0][0], dims)
+            for index, member in enumerate(variable.members):
+                pm.Deterministic(safe(member.name), tensor[index])
         elif len(priors) == 1:
             tensor = self._random(variable.name, first, arguments[0], dims)
         elif len({type(prior) for prior in priors}) == 1 and (

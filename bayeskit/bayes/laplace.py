@@ -18,23 +18,36 @@ LONGEST = 250
 
 @dataclass(frozen=True, slots=True)
 class Mode:
-    """Near `centre`, `centre + basis @ w` is roughly standard normal in w. No basis means the identity."""
+    """Near `centre`, `centre + basis @ w` is roughly standard normal in w. A vector stands for a diagonal basis."""
 
     centre: Array
-    basis: Array | None
+    basis: Array
     log_mass: float
 
     def to_point(self, whitened: Array) -> Array:
-        return self.centre + (whitened if self.basis is None else whitened @ self.basis.T)
+        return self.centre + (whitened * self.basis if self.basis.ndim == 1 else whitened @ self.basis.T)
 
     def to_whitened(self, point: Array) -> Array:
-        return point - self.centre if self.basis is None else np.linalg.solve(self.basis, point - self.centre)
+        move = point - self.centre
+        return move / self.basis if self.basis.ndim == 1 else np.linalg.solve(self.basis, move)
+
+    def to_slopes(self, gradient: Array) -> Array:
+        return gradient * self.basis if self.basis.ndim == 1 else gradient @ self.basis
+
+
+def unclimbed(density: LogDensity, start: Array, measured: int) -> Mode:
+    """The start itself, with a scale for each of its first `measured` axes and one for all the rest."""
+    scales = np.ones(len(start))
+    for index in range(min(measured, LONGEST) + 1):
+        axis = 1.0 * (np.arange(len(start)) == index)
+        scales[index:] = _unit(density, start, axis)
+    return Mode(start, scales, density(start)[0])
 
 
 def find_mode(density: LogDensity, start: Array) -> Mode:
     """Climb from a point of finite density. The answer only steers the sampler, so it need not be exact."""
     if len(start) > LONGEST:
-        return Mode(start, None, density(start)[0])
+        return Mode(start, np.ones(len(start)), density(start)[0])
     mode = Mode(start, np.diag([_unit(density, start, axis) for axis in np.eye(len(start))]), density(start)[0])
     origin = np.zeros(len(start))
     # Differences are accurate only in coordinates that are already roughly white, so whitening is repeated.
@@ -66,7 +79,6 @@ def _unit(density: LogDensity, point: Array, axis: Array) -> float:
 
 
 def _differenced(density: LogDensity, mode: Mode, whitened: Array) -> Local:
-    assert mode.basis is not None
     point = mode.to_point(whitened)
     value, gradient = density(point)
     bends = np.zeros((len(point), len(point)))

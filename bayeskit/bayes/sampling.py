@@ -13,7 +13,7 @@ from nutpie.compiled_pyfunc import from_pyfunc
 from bayeskit.bayes.compiled import CompiledPosterior
 from bayeskit.bayes.diagnostics import check
 from bayeskit.bayes.discrete import exact_draws, is_discrete
-from bayeskit.bayes.laplace import Mode, find_mode
+from bayeskit.bayes.laplace import Mode, find_mode, unclimbed
 from bayeskit.bayes.starts import candidate_starts
 from bayeskit.bayes.trees import build_tree
 from bayeskit.declaration.model import Declaration
@@ -58,7 +58,7 @@ def sample(
         # A few divergences, as at the cliff of a separated coefficient, usually need only shorter steps.
         trace = _run_nuts(density, main, whitened, draws, tune, CAREFUL_ACCEPTANCE, rng)
     points = main.to_point(trace["posterior"]["point"].to_numpy())
-    values = density.natural(points) | density.integers(points, rng)
+    values = density.natural(points, rng)
     tree = build_tree(declaration, values, trace["sample_stats"].to_dataset(), log_likelihood)
     check(tree, declaration)
     return tree
@@ -70,7 +70,11 @@ def _check_settings(declaration: Declaration, draws: int, chains: int, tune: int
             raise ModelError(f"{name}= must be a whole number of at least {least}, not {count!r}.")
     if target_accept is not None and not 0 < target_accept < 1:
         raise ModelError(f"target_accept= must lie between 0 and 1, not {target_accept!r}.")
-    stored = (draws + tune) * chains * (10 + sum(parameter.length for parameter in declaration.reported))
+    stored = (
+        (draws + tune)
+        * chains
+        * (10 + sum(parameter.length for parameter in (*declaration.reported, *declaration.deviations)))
+    )
     if stored > MOST_STORED_VALUES:
         raise ModelError(
             f"This run would hold {stored:,} values, and the limit is {MOST_STORED_VALUES:,}. Ask for fewer draws."
@@ -83,7 +87,7 @@ def _is_possible(density: CompiledPosterior, point: Array) -> bool:
 
 
 def _modes(declaration: Declaration, density: CompiledPosterior, rng: np.random.Generator) -> list[Mode]:
-    candidates, expect_one = candidate_starts(declaration, rng)
+    candidates, expect_one = candidate_starts(declaration, density.arrangement.starts, rng)
     points = density.flatten({name: np.array([values[name] for values in candidates]) for name in candidates[0]})
     possible = [point for point in points if _is_possible(density, point)]
     if not possible:
@@ -91,6 +95,13 @@ def _modes(declaration: Declaration, density: CompiledPosterior, rng: np.random.
             "No values were found that both the priors and the data allow. Check that the priors cover values "
             "at which every mean and scale is in its range."
         )
+    if density.effects:
+        # The joint mode of effects and their SDs lies down a funnel, far from the posterior's mass.
+        chosen = possible[: max(len(density.arrangement.starts), 1)]
+        return [
+            unclimbed(density, point, density.size - sum(each.length for each in declaration.deviations))
+            for point in chosen
+        ]
     if expect_one:
         return [find_mode(density, max(possible, key=lambda point: density(point)[0]))]
     found = sorted((find_mode(density, point) for point in possible), key=lambda mode: -mode.log_mass)
@@ -123,7 +134,7 @@ def _run_nuts(
 ) -> xr.DataTree:
     def whitened_density(whitened: Array) -> tuple[float, Array]:
         value, gradient = density(mode.to_point(whitened))
-        return value, gradient if mode.basis is None else gradient @ mode.basis
+        return value, mode.to_slopes(gradient)
 
     # The compiled function is not thread-safe, so chains run in turn, and each takes the next start.
     next_start = itertools.cycle(starts)
@@ -147,6 +158,7 @@ def _run_nuts(
         save_warmup=False,
         progress_bar=sys.stderr.isatty(),
         blocking=False,
+        adaptation="low_rank" if density.effects and LOW[0] else "diag",
     )
     try:
         return run.wait()
@@ -154,3 +166,6 @@ def _run_nuts(
         # On Ctrl-C nutpie's blocking call would return the unfinished chains as if they were the answer.
         run.cancel()
         raise
+
+
+LOW = [1]

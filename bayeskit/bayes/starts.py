@@ -14,8 +14,13 @@ PRIOR_STARTS = 8
 type Values = dict[str, Array]
 
 
-def candidate_starts(declaration: Declaration, rng: np.random.Generator) -> tuple[list[Values], bool]:
-    """Parameter values inside the priors' support, the likeliest first, and whether one mode is expected."""
+def candidate_starts(
+    declaration: Declaration, fitted: list[Values], rng: np.random.Generator
+) -> tuple[list[Values], bool]:
+    """Parameter values inside the priors' support, the likeliest first, and whether one mode is expected.
+
+    A model with random effects has been `fitted` already, if it can be.
+    """
     draws = _prior_draws(declaration, rng, 101)
     # A median of shares or of correlations may break their structure, but a mean does not.
     median = {
@@ -23,6 +28,10 @@ def candidate_starts(declaration: Declaration, rng: np.random.Generator) -> tupl
         for name, own in draws.items()
     }
     from_prior = [median, *({name: values[i] for name, values in draws.items()} for i in range(PRIOR_STARTS))]
+    if declaration.effects:
+        zeros = {deviation.name: np.zeros(deviation.length) for deviation in declaration.deviations}
+        found = [values | _within_priors(declaration, values, median) for values in fitted]
+        return found + [values | zeros for values in from_prior], len(fitted) == 1
     if declaration.is_by_stratum:
         return from_prior, True
     try:

@@ -7,12 +7,13 @@ import numpy as np
 import xarray as xr
 
 from bayeskit.bayes.strata_graph import stratum_densities
-from bayeskit.bayes.variables import plain_labels, safe, variables
+from bayeskit.bayes.variables import levels_of, plain_labels, safe, variables
 from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.expressions import Constant, Expression, Take, walk
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.strata import stratified
 from bayeskit.likelihood.layout import Layout
+from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.terms import lower_terms, row_densities
 from bayeskit.numerics.arrays import Array, spans
 
@@ -45,6 +46,10 @@ def build_tree(
         draws = draws_of(resolved, values)
         labels = {f"{safe(name)}_dim": plain_labels(resolver.labels(resolved))} if resolver.shape(resolved) else {}
         posterior[safe(name)] = _labelled(draws if labels else draws[..., 0], labels)
+    for effect in declaration.effects:
+        for component in effect.components:
+            draws = draws_of(declaration.by_level(effect, component), values)
+            posterior[safe(component.name)] = _labelled(draws, levels_of(effect))
     kept = [
         name
         for name in (*PYMC_NAMES, "diverging", "energy", "energy_error", "step_size", "n_steps")
@@ -114,7 +119,14 @@ def _by_stratum(declaration: Declaration, values: Values, pointwise: bool) -> It
 
 def _by_row(declaration: Declaration, values: Values, pointwise: bool) -> Iterator[Outcomes]:
     layout = Layout(declaration.parameters.values())
-    terms = lower_terms(declaration, layout)[0] if pointwise else []
+    terms = []
+    if pointwise:
+        terms = (
+            Structure(declaration, layout).conditional_terms()
+            if declaration.effects
+            else lower_terms(declaration, layout)[0]
+        )
+        layout = Layout([*declaration.parameters.values(), *declaration.deviations])
     for name, observed in declaration.observed.items():
         rows, weights, draws = np.arange(observed.rows), observed.frequencies, None
         if pointwise:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeskit.declaration.effects import Effect
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.errors import ModelError, listing
@@ -43,10 +44,15 @@ def plain_labels(labels: Any) -> list[Any]:
     return [label if isinstance(label, int | float | str) else str(label) for label in labels.tolist()]
 
 
-def variables(declaration: Declaration) -> list[Variable]:
+def levels_of(effect: Effect) -> dict[str, list[Any]]:
+    return {f"{safe(effect.groups.name)}_level": plain_labels(effect.groups.labels)}
+
+
+def variables(declaration: Declaration, joint: bool = False) -> list[Variable]:
+    """If `joint`, the several correlations of a formula's term are one variable, as their prior needs."""
     groups: dict[str, list[Parameter]] = {}
     for parameter in declaration.reported:
-        groups.setdefault(parameter.term or parameter.name, []).append(parameter)
+        groups.setdefault((joint and parameter.matrix) or parameter.term or parameter.name, []).append(parameter)
     found = []
     for name, members in groups.items():
         labels = None if members[0].labels is None else plain_labels(members[0].labels)

@@ -12,7 +12,7 @@ from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.effects import Effect, checked_quadrature
 from bayeskit.declaration.evaluation import parameters_in
-from bayeskit.declaration.expressions import Column, Expression, Pick, Reduce
+from bayeskit.declaration.expressions import Column, Constant, Expression, Fold, Pick, Reduce, Take, with_children
 from bayeskit.declaration.grouping import tie_effects
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.observed import Observed, tie
@@ -57,6 +57,19 @@ class Declaration:
     @property
     def deviations(self) -> list[Parameter]:
         return [deviation for effect in self.effects for deviation in effect.deviations]
+
+    def by_level(self, effect: Effect, written: Expression) -> Expression:
+        """Something that is constant within an effect's groups, resolved with a value for each of them."""
+        first, rows = effect.groups.first_rows, (len(effect.groups.codes),)
+
+        def visit(current: Expression, children: list[Expression]) -> Expression:
+            if isinstance(current, Constant) and current.value.shape[:1] == rows:
+                return Constant(current.value[first])
+            if isinstance(current, Take) and current.positions.shape == rows:
+                return replace(current, positions=current.positions[first])
+            return current if isinstance(current, Reduce) else with_children(current, children)
+
+        return Fold(visit)(self.resolver()(written, rows=True))
 
     def with_quadrature(self, nodes: Any) -> "Declaration":
         if nodes is not None and not self.effects:

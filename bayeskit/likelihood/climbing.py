@@ -47,7 +47,14 @@ def climb(objective: Objective, start: Array, level: Level | None = None, steps:
         value = float(objective.values(ascent.point[None])[0])
         return Summit(value, ascent.point, ascent.frame, ascent.frame, start, False, ascent.converged)
     # Against a wall these steps only creep, so they are given up early.
-    ascent = maximise(objective.local, start, objective.logarithmic, level, steps=20 if objective.has_walls else steps)
+    ascent = maximise(
+        objective.local,
+        start,
+        objective.logarithmic,
+        level,
+        steps=20 if objective.has_walls else steps,
+        has_mirrors=objective.has_mirrors,
+    )
     if ascent is None:
         return None
     settled = ascent.settled and (objective.unimodal or _is_isolated(objective, ascent.frame))
@@ -84,6 +91,7 @@ def approach(
             level,
             tolerance,
             steps=200 if level is None else 100 if penalty else objective.patience,
+            has_mirrors=objective.has_mirrors,
         )
         if ascent is None:
             return None

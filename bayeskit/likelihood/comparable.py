@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 
 from bayeskit.declaration.censoring import Window
+from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.strata import stratified
 from bayeskit.errors import NotApplicableError, listing
-from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.objective import RowObjective
 from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 
 REFUSED_KINDS = {
@@ -52,7 +55,9 @@ def require_comparable(kind: str, first: Problem, second: Problem) -> None:
             "Fit both to the same ones, on the same scale"
         )
     if kind == "marginal" and not _same_span(first, second):
-        raise refuse("their means differ, and so do the residuals. Compare the profile fits")
+        raise refuse(
+            "their fixed effects differ, and so do the residuals that REML describes. Compare the profile fits"
+        )
 
 
 def _responses(problem: Problem, observed: Observed, kind: str) -> Array:
@@ -90,13 +95,21 @@ def _same_rows(first: Array, second: Array) -> bool:
 
 
 def _same_span(first: Problem, second: Problem) -> bool:
-    sizes = {problem.full.objective.size for problem in (first, second)}
-    return len(sizes) == 1 and bool(np.allclose(np.sort(_fitted(first)), np.sort(_fitted(second)), rtol=1e-8))
+    (rank, fitted), (other_rank, other) = _least_squares(first), _least_squares(second)
+    return rank == other_rank and bool(np.allclose(fitted, other, rtol=0, atol=1e-8 * np.abs(fitted).max()))
 
 
-def _fitted(problem: Problem) -> Array:
-    free = problem.full.objective.free(problem.full.summits[0].point)
-    means = [(term.arguments["mu"], len(term.y)) for term in problem.rowwise if "mu" in term.arguments]
-    return np.concatenate(
-        [np.broadcast_to(mean.at(free) if isinstance(mean, Predictor) else mean, rows) for mean, rows in means]
+def _least_squares(problem: Problem) -> tuple[int, Array]:
+    """The number of coefficients in the means, and the moments of the residuals that least squares leaves."""
+    terms = [
+        Term(term.name, Normal, term.y, {"mu": term.arguments["mu"], "sigma": np.ones(1)}, term.weights)
+        for term in problem.terms
+        if "mu" in term.arguments
+    ]
+    objective = RowObjective(terms, problem.layout, problem.block)
+    point = objective.starts()[0] if objective.size else np.zeros(0)
+    residuals = np.concatenate([term.y - nodes.value(term.arguments["mu"], point) for term in objective.bound])
+    weights = np.concatenate([term.weights for term in terms])
+    return objective.size, np.array(
+        [np.average(np.abs(residuals) ** power, weights=weights) ** (1 / power) for power in (1, 2, 4)]
     )

@@ -75,7 +75,7 @@ class Information:
         problem, objective = self._problem, self._objective
         if isinstance(objective, ConditionalObjective):
             return self._local[1]  # It does not depend on the outcomes.
-        if problem.declaration.is_cox or self._likelihood is not problem.full:
+        if problem.declaration.is_cox or problem.declaration.effects or self._likelihood is not problem.full:
             raise NotApplicableError("This kind of likelihood has only an observed information. Ask for 'observed'.")
         information = np.zeros((objective.size, objective.size))
         for observed in problem.declaration.observed.values():

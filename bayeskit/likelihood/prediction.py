@@ -36,13 +36,16 @@ class Prediction:
         single = nodes.take_rows(np.array([row]))(self.mean)
         return Profile(self.likelihood, quantity(f"the mean of row {row}", single, self.problem.layout))
 
-    def values(self) -> Array:
+    def require_estimable(self) -> None:
         unseen = ~self._determined(self.likelihood)
         if unseen.any():
             raise NotEstimableError(
                 f"The mean is not estimable in {unseen.sum():,} rows, the first at position {unseen.argmax()}: "
                 "the model's data hold no such combination of values. Leave those rows out."
             )
+
+    def values(self) -> Array:
+        self.require_estimable()
         finite = self.likelihood.finite
         bind = nodes.leaf_mapper(lambda leaf: finite.objective.bind(leaf) if isinstance(leaf, Predictor) else leaf)
         with np.errstate(all="ignore"):

@@ -53,6 +53,11 @@ class Problem:
         """The same problem, in the coordinates that suit these targets."""
         return self
 
+    @property
+    def as_declared(self) -> "Problem":
+        """The same problem, with every entry of the layout holding its own parameter."""
+        return self
+
     @cached_property
     def count(self) -> float:
         """The rows that say anything, each counted as often as its weight says."""

@@ -14,6 +14,7 @@ from bayeskit.declaration.distributions.law import Constraint
 from bayeskit.declaration.distributions.multivariate_normal import Multinormal
 from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.targets import Target
+from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.kernels import kernel_of
 from bayeskit.likelihood.nodes import Call, Node, Predictor, leaves
 from bayeskit.likelihood.problem import Problem
@@ -30,6 +31,8 @@ class IrreducibleError(Exception):
 
 
 def sufficient(problem: Problem) -> Sufficient:
+    if problem.declaration.effects:
+        raise NotApplicableError("Sufficient statistics are found only for a model without random effects.")
     found = Sufficient()
     for name, observed in problem.declaration.observed.items():
         terms = [term for term in problem.rowwise if term.name == name and term.rows is not None]

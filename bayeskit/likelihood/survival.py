@@ -1,12 +1,11 @@
 """The fitted chance of outlasting each of several times, on any rows."""
 
 import numpy as np
-import pandas as pd
 
 from bayeskit.declaration.drawing import log_survival_of
 from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.observation import Observation
-from bayeskit.declaration.resolution import grouping
+from bayeskit.declaration.resolution import Resolver, grouping
 from bayeskit.declaration.strata import stratified, without_strata
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.partial import risk_sets
@@ -17,11 +16,10 @@ from bayeskit.tables import frames
 
 
 def survival(
-    problem: Problem, written: Observation, values: dict[str, Array], data: pd.DataFrame | None, times: Array
+    problem: Problem, written: Observation, values: dict[str, Array], resolver: Resolver, times: Array
 ) -> Array:
     """A row for each time, and a column for each row of the data or one for all."""
-    declaration = problem.declaration
-    resolver = declaration.resolver(data)
+    declaration, data = problem.declaration, resolver.data
     distribution = written.distribution.mapped(lambda argument: resolver(without_strata(argument), rows=True))
     arguments = {name: evaluate(argument, values) for name, argument in distribution.arguments.items()}
     with np.errstate(all="ignore"):

@@ -134,10 +134,12 @@ def maximise(
     level: Level | None = None,
     tolerance: float = 1e-11,
     steps: int = 200,
+    has_mirrors: bool = False,
 ) -> Ascent | None:
     """Climb from `start`, which must lie on `level` if there is one. None if the start is outside the domain.
 
-    `logarithmic` marks the coordinates that act through an exponential, where long steps overshoot.
+    `logarithmic` marks the coordinates that act through an exponential, where long steps overshoot. A function that
+    `has_mirrors` is level across each of them, and Newton's steps would leave such a saddle only by doubling.
     """
     frame = _framed(start, function(start), level)
     if frame is None:
@@ -145,15 +147,16 @@ def maximise(
     unit = units(frame.local, logarithmic)
     previous_gain, values = np.inf, [frame.local.value]
     for _ in range(steps):
-        step = frame.step
+        step, saddle, moved = frame.step, frame.solver.saddle, None
         # While convergence is quadratic, one more step is worth several digits.
-        if frame.gain < 1e-4 * tolerance or 0.01 * previous_gain < frame.gain < tolerance:
-            if frame.solver.saddle is None:
-                break
-            step = frame.solver.saddle
-        reach = np.maximum(LONGEST_LOG_STEP, np.abs(frame.point))
-        excess = np.max(np.abs(step) / reach, where=logarithmic, initial=1.0)
-        moved = _line_search(function, frame, step / excess, level)
+        is_level = frame.gain < 1e-4 * tolerance or 0.01 * previous_gain < frame.gain < tolerance
+        if saddle is not None and has_mirrors and frame.gain < 1e-2:
+            away = _shortened(saddle * np.copysign(1.0, frame.local.gradient @ saddle), frame.point, logarithmic)
+            moved = _leave_saddle(function, frame, away, level)
+        elif saddle is not None and is_level:
+            step, is_level = saddle, False
+        if moved is None and not is_level:
+            moved = _line_search(function, frame, _shortened(step, frame.point, logarithmic), level)
         if moved is None:
             break
         previous_gain, frame = frame.gain, moved
@@ -166,6 +169,24 @@ def maximise(
     converged = frame.gain < max(acceptable, tolerance, 1e-13 * abs(frame.local.value))
     still = bool((np.abs(frame.step) <= 1e-4 * (np.abs(frame.point) + unit)).all())
     return Ascent(frame, converged, converged and still and frame.solver.definite)
+
+
+def _shortened(step: Array, point: Array, logarithmic: Array) -> Array:
+    reach = np.maximum(LONGEST_LOG_STEP, np.abs(point))
+    return step / np.max(np.abs(step) / reach, where=logarithmic, initial=1.0)
+
+
+def _leave_saddle(function: Smooth, frame: Frame, away: Array, level: Level | None) -> Frame | None:
+    """A step along a direction that curves upwards, if one gains more than Newton's own would."""
+    for share in 0.5 * 0.3 ** np.arange(8):
+        if share**2 < frame.gain:
+            break
+        point: Array | None = frame.point + share * away + frame.step
+        if level and point is not None:
+            point = level.restore(point, frame.across)
+        if point is not None and (local := function(point)).value > frame.local.value + frame.gain + 1e-12:
+            return _framed(point, local, level)
+    return None
 
 
 def _framed(point: Array, local: Local, level: Level | None) -> Frame | None:

@@ -19,6 +19,8 @@ FAMILIES = (beta, gamma, normal)
 
 def solve(declaration: Declaration, layout: Layout) -> tuple[list[Update], float]:
     """An update for each family of outcomes, and the log evidence."""
+    if declaration.effects:
+        raise NotApplicableError("A model with random effects has no conjugate form that bayeskit knows. Use sample().")
     if is_discrete(declaration):
         return _enumerated(Problem(declaration))
     try:

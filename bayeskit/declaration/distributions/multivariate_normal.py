@@ -177,6 +177,8 @@ class LKJCorr(Distribution):
 
     @staticmethod
     def draw(rng: np.random.Generator, size: tuple[int, int], eta: Array) -> Array:
+        if len(size) < 2:
+            return 2 * rng.beta(eta, eta, size) - 1
         # A Wishart matrix on this many degrees of freedom has such correlations (Bartlett's decomposition).
         side = len(correlation_matrices(np.zeros(size[1])))
         factor = np.tril(rng.normal(size=(size[0], side, side)), -1)

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -68,9 +69,15 @@ class Integral(Engine):
                 f"quadrature={nodes} needs one grouping factor with one or two effects. Leave it out, for Laplace's."
             )
         self.nodes = nodes if is_small and not self.is_exact else 1
-        self._shares = self._shared_out(terms) if len(structure.factors) == 1 else [self.rows_of(terms)]
-        self._rungs = [2] * len(self._shares)
-        self.cost = max(share.cost for share in self._shares)
+        self._terms, self._rungs = terms, dict[int, int]()
+
+    @cached_property
+    def _shares(self) -> list[Rows]:
+        return self._shared_out(self._terms) if len(self._structure.factors) == 1 else [self.rows_of(self._terms)]
+
+    @cached_property
+    def cost(self) -> int:  # type: ignore[override]
+        return max(share.cost for share in self._shares)
 
     @property
     def is_costly(self) -> bool:
@@ -146,13 +153,13 @@ class Integral(Engine):
     def rough(self) -> "Integral":
         """Laplace's approximation, for finding a start."""
         engine = copy.copy(self)
-        engine.nodes = 1
+        engine.nodes, engine._shares = 1, self._shares
         return engine
 
     def _slopes(self, inputs: Array, factors: Array) -> Slopes:
         values, own, slopes = np.zeros(len(inputs)), np.zeros(inputs.shape), np.zeros(factors.shape)
         for index, share in enumerate(self._shares):
-            count = (self.nodes or RUNGS[share.width][self._rungs[index]]) ** share.width
+            count = (self.nodes or RUNGS[share.width][self._rungs.get(index, 2)]) ** share.width
             for batch in spans(len(inputs), 100_000 // (count * share.length)):
                 logs, parts = self._of_share(index, inputs[batch], factors[..., batch])
                 values[batch] += logs @ share.counts
@@ -174,7 +181,7 @@ class Integral(Engine):
 
     def _stable(self, index: int, inputs: Array, factors: Array, order: int) -> tuple[Quadrature, int, Array]:
         """The first stable rule, or else the last; its nodes; and each point's difference from the rule before it."""
-        share, rung = self._shares[index], self._rungs[index]
+        share, rung = self._shares[index], self._rungs.get(index, 2)
         rungs = [count for count in RUNGS[share.width] if count**share.width * share.length <= MOST_NODES_TIMES_ROWS]
         rungs = rungs if len(rungs) > 2 else list(RUNGS[share.width][:3])
         mode = Mode(share, inputs, factors, ROUGH_MODE)

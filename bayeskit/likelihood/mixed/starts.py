@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -71,14 +72,13 @@ def _linear_guesses(objective: MixedObjective) -> Array:
         if isinstance(log_sigma, Predictor) and len(log_sigma.columns) == 1:
             free[log_sigma.columns] = (inputs[-1] - log_sigma.offset) / log_sigma.matrix[0]
         else:
-            free = _swept(
-                objective,
-                free,
-                nodes.predictors(log_sigma),
-                lambda v, goal=inputs[-1]: -np.abs(nodes.value(log_sigma, v)[:, 0] - goal),
-            )
+            free = _swept(objective, free, nodes.predictors(log_sigma), partial(_nearness, log_sigma, inputs[-1]))
         guesses.append(_with_factor(objective, free, factor))
     return np.array(guesses)
+
+
+def _nearness(tree: nodes.Node, goal: float, vectors: Array) -> Array:
+    return -np.abs(nodes.value(tree, vectors)[:, 0] - goal)
 
 
 def _scanned_guesses(objective: MixedObjective) -> Array:

@@ -1,9 +1,10 @@
 """A mixed model's terms, with each predictor split into its fixed part and its random effects' design."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
 from bayeskit.declaration.effects import Effect, Groups
 from bayeskit.declaration.model import Declaration
@@ -34,7 +35,7 @@ class Structure:
     """
 
     def __init__(self, declaration: Declaration, layout: Layout) -> None:
-        self.layout = layout
+        self.layout, self._deviations = layout, declaration.deviations
         groups = dict.fromkeys(effect.groups for effect in declaration.effects)
         factors = [Factor(own, [effect for effect in declaration.effects if effect.groups is own]) for own in groups]
         self.factors = sorted(factors, key=lambda factor: -factor.width * len(factor.groups.levels))
@@ -70,6 +71,26 @@ class Structure:
     def typical(self, term: Term) -> Term:
         """The term with every deviation at zero."""
         return term.with_predictors(self.fixed)
+
+    def conditional_terms(self) -> list[Term]:
+        """The terms given the effects, in a layout that goes on with all of the declaration's deviations."""
+        lengths = [deviation.length for deviation in self._deviations]
+        starts = dict(zip((each.name for each in self._deviations), np.cumsum([0, *lengths]), strict=False))
+        places = np.array([starts[name] + effect.groups.codes for effect in self.effects for name in effect.names])
+
+        def conditional(term: Term, predictor: Predictor) -> Predictor:
+            if not self.is_random(predictor):
+                return predictor
+            fixed, rows = self.fixed(predictor), len(term.y)
+            entries = (
+                self.random(predictor, rows).ravel(),
+                (np.tile(np.arange(rows), self.width), places[:, term.rows].ravel()),
+            )
+            dense = sparse.csr_array(np.broadcast_to(fixed.matrix, (rows, len(fixed.columns))))
+            matrix = sparse.hstack([dense, sparse.csr_array(entries, (rows, sum(lengths)))], format="csr")
+            return Predictor(fixed.offset, np.append(fixed.columns, self.layout.size + np.arange(sum(lengths))), matrix)
+
+        return [term.with_predictors(partial(conditional, term)) for term in self.terms]
 
     def pattern(self, rows: Array | slice) -> Pattern:
         codes = [factor.groups.codes[rows] for factor in self.factors]
