@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayeskit.bayes.conditioning import Evidence, evidence_of
 from bayeskit.declaration.effects import Effect
-from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.model import Declaration
 from bayeskit.errors import BayeskitError
 from bayeskit.likelihood.mixed.linear import Linear
@@ -18,44 +18,49 @@ from bayeskit.numerics.arrays import Array, spans
 # together are this much log-likelihood away from an SD of zero, where a centred effect has its funnel.
 UNEXPLAINED, CLEAR_OF_ZERO = 0.25, 6.0
 # With the effects integrated out, NUTS needs about this many times fewer gradients for each effective draw.
-FEWER_GRADIENTS = 25
+FEWER_GRADIENTS = 2
 
 type Values = dict[str, Array]
 
 
 @dataclass(frozen=True)
 class Arrangement:
-    """`centred` effects are free variables themselves, and the others are scaled from standard normal ones.
+    """For a sampler: the `marginal` likelihood if the effects are integrated out, or else the `evidence` on each.
 
-    `marginal` is the likelihood as declared, if the effects are to be integrated out. `starts` hold values of the
-    parameters near the maximum, and of the deviations.
+    `starts` hold values of the parameters near the maximum. With none of these, effects are scaled from standard normals.
     """
 
-    centred: frozenset[Effect] = frozenset()
-    marginal: MixedObjective | None = None
     starts: list[Values] = field(default_factory=list)
+    marginal: MixedObjective | None = None
+    evidence: list[Evidence] = field(default_factory=list)
 
-    def free_name(self, effect: Effect, index: int) -> str:
-        return effect.names[index] + "_z" * (effect not in self.centred)
 
-
-def arranged(declaration: Declaration) -> Arrangement:
-    if not declaration.effects:
-        return Arrangement()
+def _fitted(declaration: Declaration) -> tuple[MixedProblem, Predicted] | None:
     try:
         # Only the neighbourhood of the maximum matters here, so Laplace's approximation will do.
         problem = MixedProblem(declaration.with_quadrature(1))
-        predicted, objective = Predicted(problem, problem.full), problem.as_declared.full.objective
-        with np.errstate(all="ignore"):
-            starts = [
-                problem.layout.natural(free) | predicted.deviations for free in objective.free(objective.starts())
-            ]
+        return problem, Predicted(problem, problem.full)
     except BayeskitError:
         # Proper priors give a posterior even where the likelihood has no maximum.
+        return None
+
+
+def centred_effects(declaration: Declaration) -> list[Effect]:
+    """Those that are better as free variables themselves than scaled from standard normal ones."""
+    fitted = _fitted(declaration) if declaration.effects else None
+    return [effect for effect in declaration.effects if fitted and _is_well_informed(*fitted, effect)]
+
+
+def arranged(declaration: Declaration) -> Arrangement:
+    if not declaration.effects or (fitted := _fitted(declaration)) is None:
         return Arrangement()
+    (problem, predicted), objective = fitted, fitted[0].as_declared.full.objective
     assert isinstance(objective, MixedObjective)
-    centred = frozenset(effect for effect in declaration.effects if _is_well_informed(problem, predicted, effect))
-    return Arrangement(centred, objective if _is_faster(problem, objective) else None, starts)
+    with np.errstate(all="ignore"):
+        starts = list(map(problem.layout.natural, objective.free(objective.starts())))
+        if _is_faster(problem, objective):
+            return Arrangement(starts, objective)
+        return Arrangement(starts, None, evidence_of(declaration, problem.structure, starts[0] | predicted.deviations))
 
 
 def _is_well_informed(problem: MixedProblem, predicted: Predicted, effect: Effect) -> bool:
@@ -76,9 +81,7 @@ def _is_faster(problem: MixedProblem, objective: MixedObjective) -> bool:
         return False
     rest = engine.products.pattern.rest
     marginal = 150 + 0.05 * engine.cost + (0 if rest is None else 250 + 5e-5 * rest.bins * rest.side**3)
-    return bool(
-        FORCE[0] if FORCE else marginal < FEWER_GRADIENTS * (20 + 0.01 * objective.rows * problem.structure.width)
-    )
+    return bool(marginal < FEWER_GRADIENTS * (20 + 0.01 * objective.rows * problem.structure.width))
 
 
 def drawn_back(objective: MixedObjective, values: Values, rng: np.random.Generator) -> Values:
@@ -98,31 +101,3 @@ def drawn_back(objective: MixedObjective, values: Values, rng: np.random.Generat
             whole[:, batch] = np.tensordot(engine.whitener[own, own], part * sigma, 1)
     rows = (row.reshape(*free.shape[:-1], -1) for whole in drawn for row in whole)
     return dict(zip(structure.names, rows, strict=True))
-
-
-def to_free(declaration: Declaration, arrangement: Arrangement, effect: Effect, values: Values) -> list[Array]:
-    """An effect's free variables, from values of the parameters and deviations."""
-    if effect in arrangement.centred:
-        return [evaluate(declaration.by_level(effect, each), values) for each in effect.components]
-    standard: list[Array] = []
-    for name, row in zip(effect.names, effect.factor, strict=True):
-        *earlier, own = (evaluate(entry, values) for entry in row)
-        left = values[name] - sum(entry * z for entry, z in zip(earlier, standard, strict=True))
-        standard.append(np.clip(np.nan_to_num(left / own), -4, 4))
-    return standard
-
-
-def from_free(
-    declaration: Declaration, arrangement: Arrangement, effect: Effect, free: list[Array], values: Values
-) -> Values:
-    """The reverse, given the deviations of every earlier effect."""
-    if effect in arrangement.centred:
-        means = (evaluate(declaration.by_level(effect, each.mean), values) for each in effect.components)
-        return {name: own - mean for name, own, mean in zip(effect.names, free, means, strict=True)}
-    return {
-        name: np.sum([evaluate(entry, values) * z for entry, z in zip(row, free, strict=False)], axis=0)
-        for name, row in zip(effect.names, effect.factor, strict=True)
-    }
-
-
-FORCE = []

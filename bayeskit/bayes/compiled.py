@@ -10,8 +10,8 @@ import pytensor.tensor as pt
 from pymc.pytensorf import join_nonshared_inputs
 from pytensor.graph.replace import vectorize_graph
 
-from bayeskit.bayes.arrangement import arranged, drawn_back, from_free, to_free
-from bayeskit.bayes.graph import to_pymc
+from bayeskit.bayes.arrangement import arranged, drawn_back
+from bayeskit.bayes.graph import for_sampling
 from bayeskit.bayes.variables import Variable, safe, variables
 from bayeskit.declaration.model import Declaration
 from bayeskit.likelihood.enumeration import combinations
@@ -19,13 +19,15 @@ from bayeskit.numerics.arrays import Array
 
 
 class CompiledPosterior:
-    """The flat vector holds PyMC's own unconstrained value variables, so the density includes their Jacobians."""
+    """The flat vector holds PyMC's own unconstrained value variables, so the density includes their Jacobians.
+
+    It ends with `effect_count` entries for the random effects, which are about standard normal.
+    """
 
     def __init__(self, declaration: Declaration) -> None:
-        self._declaration, self.arrangement = declaration, arranged(declaration)
-        self._model = model = to_pymc(declaration, self.arrangement)
-        # The effects that the vector holds, after the parameters.
-        self.effects = declaration.effects if self.arrangement.marginal is None else ()
+        self.arrangement = arranged(declaration)
+        model, deviations = for_sampling(declaration, self.arrangement)
+        self._model, self._deviations = model, list(deviations)
         self._variables: list[Variable] = []
         for variable in (each for each in variables(declaration, joint=True) if not each.members[0].range.whole):
             is_split = model[variable.name] in model.deterministics
@@ -35,20 +37,22 @@ class CompiledPosterior:
             () if variable.labels is None else (len(variable.labels) - (variable.members[0].structure == "simplex"),)
             for variable in self._variables
         ]
-        for effect in self.effects:
-            names = [safe(self.arrangement.free_name(effect, index)) for index in range(len(effect.names))]
-            values += [model.rvs_to_values[model[name]] for name in names]
-            shapes += [(len(effect.groups.levels),)] * len(names)
+        self.effect_count = 0
+        for deviation in declaration.deviations if deviations else ():
+            values.append(model.rvs_to_values[model[f"{safe(deviation.name)}_z"]])
+            shapes.append((deviation.length,))
+            self.effect_count += deviation.length
         self._ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
         self.size = int(self._ends[-1])
         point = {value.name: np.zeros(shape) for value, shape in zip(values, shapes, strict=True)}
         self._integers = combinations(declaration) if declaration.integers else {}
-        (joint,), flat = join_nonshared_inputs(point, [self._at_every_integer(model.logp())], values)
+        outputs = [self._at_every_integer(model.logp()), *model.replace_rvs_by_values(list(deviations.values()))]
+        (joint, *held), flat = join_nonshared_inputs(point, outputs, values)
         logp = pt.logsumexp(joint) if self._integers else joint
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Numba will use object mode")
             gradient = pt.grad(pm.pytensorf.rewrite_pregrad(logp), flat, disconnected_inputs="ignore")
-            self._function = pm.compile([flat], [logp, gradient], trust_input=True)
+            self._function = pm.compile([flat], [logp, gradient, *held], trust_input=True)
             self._joint = pm.compile([flat], joint) if self._integers else None
             self(np.zeros(self.size))
 
@@ -69,7 +73,7 @@ class CompiledPosterior:
         return {name: column[chosen].astype(np.int64) for name, column in self._integers.items()}
 
     def __call__(self, point: Array) -> tuple[float, Array]:
-        value, gradient = self._function(point)
+        value, gradient, *_ = self._function(point)
         return float(value), gradient
 
     def _transformed(self, variable: Variable, way: str, values: Array) -> Array:
@@ -83,9 +87,7 @@ class CompiledPosterior:
     def flatten(self, values: Mapping[str, Array]) -> Array:
         """One point for each row of the values."""
         parts = [self._transformed(variable, "forward", variable.join(values)) for variable in self._variables]
-        for effect in self.effects:
-            parts += to_free(self._declaration, self.arrangement, effect, dict(values))
-        return np.column_stack(parts)
+        return np.column_stack([*parts, np.zeros((len(parts[0]), self.effect_count))])
 
     def natural(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
         """Every parameter and deviation. Those that the vector leaves out are drawn, exactly, given each point."""
@@ -94,8 +96,7 @@ class CompiledPosterior:
             values |= variable.split(
                 self._transformed(variable, "backward", part[..., 0] if variable.labels is None else part)
             )
-        for effect in self.effects:
-            values |= from_free(
-                self._declaration, self.arrangement, effect, [next(parts) for _ in effect.names], values
-            )
+        drawn = [self._function(point)[2:] for point in points.reshape(-1, self.size)] if self._deviations else []
+        for name, draws in zip(self._deviations, zip(*drawn, strict=True), strict=True):
+            values[name] = np.reshape(draws, (*points.shape[:-1], -1))
         return values | (drawn_back(self.arrangement.marginal, values, rng) if self.arrangement.marginal else {})

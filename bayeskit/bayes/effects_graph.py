@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from bayeskit.bayes.arrangement import Arrangement
+from bayeskit.bayes.conditioning import Evidence
 from bayeskit.bayes.densities import Tensor
 from bayeskit.bayes.variables import levels_of, safe
 from bayeskit.declaration.effects import Effect
@@ -17,35 +17,82 @@ from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.declaration.ranges import Range
+from bayeskit.declaration.symbolic import HALF_LOG_TWO_PI
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.stacks import cholesky_entries
 
 
 def add_effect(
-    model: pm.Model,
-    declaration: Declaration,
-    arrangement: Arrangement,
-    effect: Effect,
-    tensor: Callable[[Expression], Tensor],
+    model: pm.Model, declaration: Declaration, effect: Effect, is_centred: bool, tensor: Callable[[Expression], Tensor]
 ) -> dict[str, Tensor]:
     """Each component is normal given those before it. Returns the deviations."""
     model.add_coords(levels := levels_of(effect))
     standard: list[Tensor] = []
     deviations = {}
-    for index, (component, row) in enumerate(zip(effect.components, effect.factor, strict=True)):
+    for component, row in zip(effect.components, effect.factor, strict=True):
         *earlier, own = map(tensor, row)
-        name, mean = safe(arrangement.free_name(effect, index)), tensor(declaration.by_level(effect, component.mean))
-        expected = sum((entry * z for entry, z in zip(earlier, standard, strict=True)), pt.zeros(()))
-        if effect in arrangement.centred:
+        name, mean = safe(component.name), tensor(declaration.by_level(effect, component.mean))
+        expected = _dot(earlier, standard)
+        if is_centred:
             deviations[component.name] = pm.Normal(name, mean + expected, pt.abs(own), dims=list(levels)) - mean
             standard.append((deviations[component.name] - expected) / own)
         else:
-            standard.append(pm.Normal(name, dims=list(levels)))
+            standard.append(pm.Normal(f"{name}_z", dims=list(levels)))
             deviations[component.name] = expected + own * standard[-1]
             scale = tensor(declaration.by_level(effect, component.sd)) if effect.is_scaled else 1.0
-            pm.Deterministic(safe(component.name), mean + scale * deviations[component.name], dims=list(levels))
+            pm.Deterministic(name, mean + scale * deviations[component.name], dims=list(levels))
     return deviations
+
+
+def add_conditioned(
+    found: list[Evidence],
+    declaration: Declaration,
+    parameters: Mapping[str, Tensor],
+    tensor: Callable[[Expression], Tensor],
+) -> dict[str, Tensor]:
+    """Each effect as its conditional mean plus a free variable's worth of conditional SDs. Returns the deviations."""
+    free, deviations = _free(declaration, parameters), dict[str, Tensor]()
+    size = sum(parameter.length for parameter in declaration.parameters.values())
+    for evidence in found:
+        effect, components = evidence.effect, range(len(evidence.effect.names))
+        score, joins = (
+            evidence.offset - pt.dot(evidence.slopes[:, :size].toarray(), free),
+            evidence.slopes[:, size:].tocoo(),
+        )
+        if joins.nnz:
+            score = score[joins.row].inc(-joins.data * pt.concatenate(list(deviations.values()))[joins.col])
+        count, factor = len(effect.groups.levels), [list(map(tensor, row)) for row in effect.factor]
+        columns = [[factor[i][j] for i in components[j:]] for j in components]
+        pulls = [[_dot(list(evidence.information[:, i, j:].T), columns[j]) for i in components] for j in components]
+        root = cholesky_entries(lambda i, j, c=columns, p=pulls: 1.0 * (i == j) + _dot(c[i], p[j][i:]), len(components))
+        solved: list[Tensor] = []
+        for j in components:
+            own = _dot(columns[j], [score[i * count : (i + 1) * count] for i in components[j:]])
+            solved.append((own - _dot(root[j][:j], solved)) / root[j][j])
+        moved = [
+            part + pm.Flat(f"{safe(name)}_z", shape=count) for name, part in zip(effect.names, solved, strict=True)
+        ]
+        standard: list[Tensor] = []
+        for j in reversed(components):
+            standard.insert(0, (moved[j] - _dot([root[i][j] for i in components[j + 1 :]], standard)) / root[j][j])
+        prior = sum(-pt.sum(z**2 / 2 + pt.log(root[j][j]) + HALF_LOG_TWO_PI) for j, z in enumerate(standard))
+        pm.Potential(f"{safe(effect.names[0])}_prior", prior)
+        deviations |= {name: _dot(row, standard[: len(row)]) for name, row in zip(effect.names, factor, strict=True)}
+    return deviations
+
+
+def _dot(left: list[Tensor], right: list[Tensor]) -> Tensor:
+    return sum((a * b for a, b in zip(left, right, strict=True)), 0.0)
+
+
+def _free(declaration: Declaration, parameters: Mapping[str, Tensor]) -> Tensor:
+    """The layout's vector."""
+    parts = declaration.parameters.items()
+    return pt.concatenate(
+        [_unconstrained(parameter.range, pt.atleast_1d(parameters[name])) for name, parameter in parts]
+    )
 
 
 class MarginalOp(Op):
@@ -68,9 +115,10 @@ class MarginalOp(Op):
 
 
 def add_marginal(objective: MixedObjective, parameters: Mapping[str, Tensor]) -> None:
-    layout, engine = objective.setting.structure.layout, objective.engine
-    free = pt.concatenate(
-        [_unconstrained(p.range, pt.atleast_1d(parameters[name])) for name, p in layout.parameters.items()]
+    layout, engine, free = (
+        objective.setting.structure.layout,
+        objective.engine,
+        _free(objective.setting.declaration, parameters),
     )
 
     def tensor(node: Node) -> Tensor:

@@ -9,14 +9,15 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import softmax
 
-from bayeskit.bayes.arrangement import Arrangement, arranged
+from bayeskit.bayes.arrangement import Arrangement, centred_effects
 from bayeskit.bayes.correlations import correlations
-from bayeskit.bayes.effects_graph import add_effect, add_marginal
+from bayeskit.bayes.effects_graph import add_conditioned, add_effect, add_marginal
 from bayeskit.bayes.observations import add_observation, density, own_draws, pymc_arguments
 from bayeskit.bayes.strata_graph import observe_by_stratum
 from bayeskit.bayes.variables import Variable, plain_labels, require_priors, safe, variables
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.uniform import Uniform
+from bayeskit.declaration.effects import Effect
 from bayeskit.declaration.evaluation import parameters_in, reduction_weights
 from bayeskit.declaration.expressions import Apply, Constant, Dot, Expression, Fold, Reduce, Stack, Take
 from bayeskit.declaration.model import Declaration
@@ -31,27 +32,31 @@ from bayeskit.numerics.arrays import Array
 type Tensor = Any
 
 
-def to_pymc(declaration: Declaration, arrangement: Arrangement | None = None) -> pm.Model:
-    """The whole model or, given an `arrangement` for the sampler, no more than its log density needs."""
+def to_pymc(declaration: Declaration) -> pm.Model:
     require_priors(declaration)
-    is_whole, arrangement = arrangement is None, arrangement or replace(arranged(declaration), marginal=None)
+    centred = centred_effects(declaration)
     with pm.Model() as model:
         graph = _Graph(declaration, model)
-        # The default prior of an intercept reads the other coefficients, so those come first.
-        for variable in sorted(variables(declaration, joint=True), key=_has_dependent_prior):
-            graph.add_prior(variable)
-        if arrangement.marginal is not None:
-            add_marginal(arrangement.marginal, graph.parameters)
-        elif declaration.is_by_stratum:
-            observe_by_stratum(model, stratified(declaration), graph.tensor)
-        else:
-            for effect in declaration.effects:
-                graph.parameters |= add_effect(model, declaration, arrangement, effect, graph.tensor)
-            for observed in declaration.observed.values():
-                add_observation(model, observed, graph.tensor)
-        for name, expression in declaration.derived.items() if is_whole else ():
+        graph.add_effects(centred)
+        graph.add_observations()
+        for name, expression in declaration.derived.items():
             graph.add_derived(name, expression)
     return model
+
+
+def for_sampling(declaration: Declaration, arrangement: Arrangement) -> tuple[pm.Model, dict[str, Tensor]]:
+    """A model with the same posterior of the parameters, and any deviations that it holds."""
+    with pm.Model() as model:
+        graph = _Graph(declaration, model)
+        if arrangement.marginal is not None:
+            add_marginal(arrangement.marginal, graph.parameters)
+            return model, {}
+        if arrangement.evidence:
+            graph.parameters |= add_conditioned(arrangement.evidence, declaration, graph.parameters, graph.tensor)
+        else:
+            graph.add_effects([])
+        graph.add_observations()
+    return model, {deviation.name: graph.parameters[deviation.name] for deviation in declaration.deviations}
 
 
 def _prior(parameter: Parameter) -> Distribution:
@@ -112,10 +117,26 @@ def _transformed(name: str, parameter: Parameter, tensors: list[Tensor], reach: 
 
 
 class _Graph:
+    """It begins with the priors."""
+
     def __init__(self, declaration: Declaration, model: pm.Model) -> None:
         self.declaration, self.model, self.resolver = declaration, model, declaration.resolver()
         self.parameters: dict[str, Tensor] = {}
         self.tensor = Fold(self._visit)
+        # The default prior of an intercept reads the other coefficients, so those come first.
+        for variable in sorted(variables(declaration, joint=True), key=_has_dependent_prior):
+            self._add_prior(variable)
+
+    def add_effects(self, centred: list[Effect]) -> None:
+        for effect in self.declaration.effects:
+            self.parameters |= add_effect(self.model, self.declaration, effect, effect in centred, self.tensor)
+
+    def add_observations(self) -> None:
+        if self.declaration.is_by_stratum:
+            observe_by_stratum(self.model, stratified(self.declaration), self.tensor)
+        else:
+            for observed in self.declaration.observed.values():
+                add_observation(self.model, observed, self.tensor)
 
     def _visit(self, current: Expression, arguments: list[Tensor]) -> Tensor:
         match current:
@@ -140,7 +161,7 @@ class _Graph:
         self.model.add_coord(name, labels)
         return name
 
-    def add_prior(self, variable: Variable) -> None:
+    def _add_prior(self, variable: Variable) -> None:
         dims = None if variable.labels is None else self._dimension(variable.dimension, variable.labels)
         first, priors = variable.members[0], [_prior(member) for member in variable.members]
         arguments = [[self.tensor(part) for part in prior.arguments.values()] for prior in priors]

@@ -36,11 +36,10 @@ class Mode:
 
 
 def unclimbed(density: LogDensity, start: Array, measured: int) -> Mode:
-    """The start itself, with a scale for each of its first `measured` axes and one for all the rest."""
+    """The start itself, with a scale for each of its first `measured` axes. The rest are taken to be standard."""
     scales = np.ones(len(start))
-    for index in range(min(measured, LONGEST) + 1):
-        axis = 1.0 * (np.arange(len(start)) == index)
-        scales[index:] = _unit(density, start, axis)
+    for index in range(min(measured, LONGEST)):
+        scales[index] = _unit(density, start, 1.0 * (np.arange(len(start)) == index))
     return Mode(start, scales, density(start)[0])
 
 

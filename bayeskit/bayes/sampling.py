@@ -13,7 +13,7 @@ from nutpie.compiled_pyfunc import from_pyfunc
 from bayeskit.bayes.compiled import CompiledPosterior
 from bayeskit.bayes.diagnostics import check
 from bayeskit.bayes.discrete import exact_draws, is_discrete
-from bayeskit.bayes.laplace import Mode, find_mode, unclimbed
+from bayeskit.bayes.laplace import LONGEST, Mode, find_mode, unclimbed
 from bayeskit.bayes.starts import candidate_starts
 from bayeskit.bayes.trees import build_tree
 from bayeskit.declaration.model import Declaration
@@ -95,13 +95,10 @@ def _modes(declaration: Declaration, density: CompiledPosterior, rng: np.random.
             "No values were found that both the priors and the data allow. Check that the priors cover values "
             "at which every mean and scale is in its range."
         )
-    if density.effects:
-        # The joint mode of effects and their SDs lies down a funnel, far from the posterior's mass.
+    if density.effect_count and (density.size > LONGEST or not density.arrangement.evidence):
+        # Unless they are measured from their conditional means, the effects' joint mode is far from the posterior's mass.
         chosen = possible[: max(len(density.arrangement.starts), 1)]
-        return [
-            unclimbed(density, point, density.size - sum(each.length for each in declaration.deviations))
-            for point in chosen
-        ]
+        return [unclimbed(density, point, density.size - density.effect_count) for point in chosen]
     if expect_one:
         return [find_mode(density, max(possible, key=lambda point: density(point)[0]))]
     found = sorted((find_mode(density, point) for point in possible), key=lambda mode: -mode.log_mass)
@@ -158,7 +155,6 @@ def _run_nuts(
         save_warmup=False,
         progress_bar=sys.stderr.isatty(),
         blocking=False,
-        adaptation="low_rank" if density.effects and LOW[0] else "diag",
     )
     try:
         return run.wait()
@@ -166,6 +162,3 @@ def _run_nuts(
         # On Ctrl-C nutpie's blocking call would return the unfinished chains as if they were the answer.
         run.cancel()
         raise
-
-
-LOW = [1]

@@ -29,9 +29,7 @@ def candidate_starts(
     }
     from_prior = [median, *({name: values[i] for name, values in draws.items()} for i in range(PRIOR_STARTS))]
     if declaration.effects:
-        zeros = {deviation.name: np.zeros(deviation.length) for deviation in declaration.deviations}
-        found = [values | _within_priors(declaration, values, median) for values in fitted]
-        return found + [values | zeros for values in from_prior], len(fitted) == 1
+        return [_within_priors(declaration, values, median) for values in fitted] + from_prior, len(fitted) == 1
     if declaration.is_by_stratum:
         return from_prior, True
     try:

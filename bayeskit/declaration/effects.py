@@ -15,11 +15,12 @@ from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.multivariate_normal import MvNormal
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.evaluation import evaluate
-from bayeskit.declaration.expressions import Column, Expression, Latent, Operand, apply, as_expression, total
+from bayeskit.declaration.expressions import Column, Expression, Latent, Operand
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.errors import DataError, ModelError
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.jets import correlation_matrices
+from bayeskit.numerics.stacks import cholesky_entries
 from bayeskit.tables import frames
 
 MOST_NODES = 201
@@ -153,17 +154,8 @@ class Effect:
     @cached_property
     def factor(self) -> list[list[Expression]]:
         """The rows of the lower Cholesky factor of the deviations' covariance."""
-        rows: list[list[Expression]] = []
-        for i in range(len(self.names)):
-            rows.append(row := [])
-            for j in range(i + 1):
-                left = as_expression(self.correlation(i, j))
-                if j:
-                    left -= total([a * b for a, b in zip(row[:j], rows[j][:j], strict=True)])
-                row.append(left if j == 0 else apply("sqrt", left) if i == j else left / rows[j][j])
-        return [
-            [sd * entry for entry in row] if i else [sd] for i, (sd, row) in enumerate(zip(self.sds, rows, strict=True))
-        ]
+        rows = zip(self.sds, cholesky_entries(self.correlation, len(self.names)), strict=True)
+        return [[sd if isinstance(entry, float) else sd * entry for entry in row] for sd, row in rows]
 
     def draw(self, values: Mapping[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         """New deviations for every group. The covariance may be singular."""

@@ -92,8 +92,8 @@ class Objective(ABC):
     def starts(self) -> Array:
         """Points inside the domain to climb from, the most promising first."""
 
-    def rivals(self, point: Array) -> Array:
-        """Starts that may lead from a maximum, free or constrained, to a higher one."""
+    def rivals(self, point: Array, value: float) -> Array:
+        """Starts that may lead from a constrained maximum of this value to a higher one."""
         return np.zeros((0, self.size))
 
     def escaping(self, point: Array | None) -> list[Array]:

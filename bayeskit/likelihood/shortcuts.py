@@ -49,15 +49,17 @@ class Shortcut:
                 for point, contrast in zip(points.reshape(-1, len(axis)), np.tile(contrasts, (2, 1)), strict=True):
                     point += np.nan if self._has_higher_ridge(point, contrast, position) else 0.0
         if self.objective.has_mirrors:
-            for point, contrast in zip(points.reshape(-1, points.shape[-1]), np.tile(contrasts, (2, 1)), strict=True):
-                if np.isfinite(point).all() and self._is_outdone(point, contrast, self.objective.rivals(point), 30):
+            values = self.summit.value - np.broadcast_to(drop, len(contrasts))
+            for side, index in np.argwhere(np.isfinite(points).all(axis=-1)):
+                point = points[side, index]
+                if self._is_outdone(point, contrasts[index], self.objective.rivals(point, values[index]), 30):
                     point += np.nan
         return np.sum(points * contrasts, axis=-1).T
 
     def _is_outdone(self, point: Array, contrast: Array, starts: Array, steps: int) -> bool:
         if not len(starts):
             return False
-        level, value = _plane(self.objective, contrast, point), self.objective.values(point[None])[0]
+        level, value = plane(self.objective, contrast, point), self.objective.values(point[None])[0]
         starts = starts - np.outer((starts - point) @ contrast, contrast / (contrast @ contrast))
         return any(
             (found := climb(self.objective, start, level, steps)) and found.value > value + 1e-6 for start in starts
@@ -72,7 +74,7 @@ class Shortcut:
         return self._is_outdone(point, contrast, starts, 15)
 
 
-def _plane(objective: Objective, normal: Array, through: Array) -> Level:
+def plane(objective: Objective, normal: Array, through: Array) -> Level:
     def height(point: Array) -> float:
         return float(point @ normal)
 
@@ -100,5 +102,5 @@ def shortcut(objective: Objective, summits: list[Summit]) -> Shortcut | None:
     if len(running) != 1 or running[0] not in objective.dispersions:
         return None
     normal = objective.contrasts(1.0 * (np.arange(objective.coordinates.total) == running[0]))
-    held = climb(objective, summit.point, _plane(objective, normal, summit.point))
+    held = climb(objective, summit.point, plane(objective, normal, summit.point))
     return Shortcut(objective, held, running[0], running) if held and held.settled else None

@@ -1,6 +1,9 @@
 """Linear algebra on very many tiny matrices, whose two axes come first so that each step is one long array operation."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, reduce
+from operator import mul, sub
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -40,6 +43,17 @@ def inverse_root(matrices: Array, floor: float | None = None) -> tuple[Array, Ar
         root[j, : j + 1] /= np.sqrt(pivot)
         logs += np.log(pivot)
     return root, logs
+
+
+def cholesky_entries(entry: Callable[[int, int], Any], size: int) -> list[list[Any]]:
+    """The rows of a lower Cholesky factor, for a matrix whose entries are expressions of any kind."""
+    rows: list[list[Any]] = []
+    for i in range(size):
+        rows.append(row := [])
+        for j in range(i + 1):
+            left = reduce(sub, map(mul, row[:j], rows[j][:j]), entry(i, j))
+            row.append(left**0.5 if i == j else left / rows[j][j])
+    return rows
 
 
 class Sums:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
-from bayeskit.likelihood.mixed.charts import Chart
+from bayeskit.likelihood.mixed.charts import Chart, Part
 from bayeskit.likelihood.mixed.engines import Engine
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.setting import Setting
@@ -22,6 +22,8 @@ from bayeskit.numerics.newton import Local, Smooth
 
 # In resolutions: how far from a boundary a search begins.
 FLOOR = 0.3
+# From this many groups for each of its components, an effect is not expected to add a mode.
+MANY_GROUPS = 50
 
 
 class Inputs:
@@ -67,7 +69,7 @@ class Inputs:
 
 
 class MixedObjective(Objective):
-    """`find_starts` gives its starts, when they are first needed."""
+    """`find_starts` gives its starts, and `best_singular` the highest value with each effect's covariance singular."""
 
     has_mirrors, unimodal, levels = True, False, 0
 
@@ -78,11 +80,12 @@ class MixedObjective(Objective):
         coordinates: Coordinates,
         kept: frozenset[int],
         find_starts: Callable[["MixedObjective"], Array],
+        best_singular: Callable[[], list[float]] | None = None,
     ) -> None:
         self.setting, self.engine, self.coordinates, self.kept = setting, engine, coordinates, kept
         self._find_starts, self.terms, self.size = find_starts, setting.typical_terms, coordinates.size
         self.chart, self._plain = Chart(setting.spreads, engine.whitener, kept), setting.plain
-        self._inputs = Inputs(self)
+        self._inputs, self._best_singular = Inputs(self), best_singular or (lambda: [np.inf] * len(setting.spreads))
         self.constant = engine.constant + (self._plain.constant if self._plain else 0.0)
         self.has_walls = bool(self._plain and self._plain.has_walls)
         # Normal rows cannot be separated, and add no mode of their own.
@@ -136,17 +139,31 @@ class MixedObjective(Objective):
     def starts(self) -> Array:
         return self._starts
 
-    def rivals(self, point: Array) -> Array:
-        """Each effect's covariance nearly nothing, much wider, and with either of two components nearly gone."""
+    def rivals(self, point: Array, value: float) -> Array:
+        """Other modes lie at or near a singular covariance, so there are none above the best such fit."""
+        parts = [part for part, best in zip(self.chart.parts, self._best_singular(), strict=True) if value < best + 0.5]
+        return self.varied(point, parts)
+
+    def varied(self, point: Array, parts: list[Part]) -> Array:
+        """The point with each of these covariances lifted clear of being singular and, if its groups are few, also
+        nearly nothing, much wider, or with one component nearly gone."""
+        if not parts:
+            return np.zeros((0, self.size))
         free, factor, found = self.free(point), self.split(point[None])[1][0], []
-        for part in self.chart.parts if MODE[0] else ():
+        for part in (part for part in parts if part.folded):
             own, resolution = part.spread.columns, self.engine.resolution[part.spread.columns.start]
-            identity, block = np.eye(part.spread.width), factor[own, own]
-            changed = [FLOOR * resolution * identity, (3 * np.linalg.norm(block) + 3 * resolution) * identity]
-            for row in self.engine.whitener[own, own] if part.spread.width > 1 else ():
-                across = identity - np.outer(row, row) / (row @ row)
-                changed.append(across * (np.linalg.norm(block) + resolution) + FLOOR * resolution * identity)
-            for each in changed if part.folded else ():
+            least, block = FLOOR * resolution * np.eye(part.spread.width), np.nan_to_num(factor[own, own])
+            size, changed = (
+                np.linalg.norm(block) + resolution,
+                [np.linalg.cholesky(block @ block.T * (1 + 1e-9 * np.eye(len(block))) + least**2)],
+            )
+            if len(part.spread.effect.groups.levels) < MANY_GROUPS * part.spread.width:
+                changed = [least, 3 * size * np.eye(len(block))]
+                for row in self.engine.whitener[own, own] if part.spread.width > 1 else ():
+                    changed.append(size * (np.eye(len(row)) - np.outer(row, row) / (row @ row)) + least)
+            elif np.linalg.svd(block, compute_uv=False).min() > least[0, 0]:
+                continue
+            for each in changed:
                 moved = factor.copy()
                 moved[own, own] = each
                 found.append(self.placed(free, moved))
@@ -176,6 +193,3 @@ class MixedObjective(Objective):
 
     def _is_still_rising(self, point: Array) -> bool:
         return bool(np.abs(self.local(point).gradient[self.logarithmic]).max(initial=0.0) > 0.4)
-
-
-MODE = [1]

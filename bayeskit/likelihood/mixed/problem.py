@@ -18,7 +18,7 @@ from bayeskit.likelihood.mixed.engines import Engine
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.mixed.setting import Setting
-from bayeskit.likelihood.mixed.starts import carried_over, first_starts
+from bayeskit.likelihood.mixed.starts import best_singular, carried_over, first_starts
 from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.terms import Term
@@ -86,7 +86,13 @@ class MixedProblem(Problem):
 
     def _likelihood(self, name: str, engine: Engine, coordinates: Coordinates, keeps: list[int] | None) -> Likelihood:
         starts = carried_over(getattr(self.root, name)) if self.kept else first_starts
-        return Likelihood(MixedObjective(self.setting, engine, coordinates, self.kept, starts), _method, keeps)
+
+        def singular() -> list[float]:
+            return self.shared(f"singular {name}", lambda: best_singular(getattr(self.root, name)))
+
+        return Likelihood(
+            MixedObjective(self.setting, engine, coordinates, self.kept, starts, singular), _method, keeps
+        )
 
     @cached_property
     def full(self) -> Likelihood:

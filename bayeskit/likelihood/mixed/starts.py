@@ -8,16 +8,20 @@ import numpy as np
 
 from bayeskit.errors import BayeskitError
 from bayeskit.likelihood import nodes
-from bayeskit.likelihood.climbing import climb
+from bayeskit.likelihood.climbing import Summit, climb
 from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.mixed.charts import Part
 from bayeskit.likelihood.mixed.integrals import Integral
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood.shortcuts import plane
 from bayeskit.numerics.arrays import Array
 
 # Multiples of the effects' resolution, for a family that has no closed form to scan.
 LADDER = 10 ** np.arange(-0.25, 3.1, 0.5)
+# This many standard errors from a singular covariance, the likelihood there is negligible.
+CLEAR = 8.0
 LOGARITHMS = np.arange(-24.0, 24.1, 0.5)
 
 
@@ -32,8 +36,38 @@ def first_starts(objective: MixedObjective) -> Array:
         guesses = np.vstack([guesses, objective.standard(stated)])
     summit = climb(objective, guesses[0], steps=30)
     if summit is None or not summit.settled:
-        return np.vstack([guesses, objective.rivals(guesses[0])])
-    return np.vstack([summit.frame.point, guesses[1:], objective.rivals(summit.point)])
+        return np.vstack([guesses, objective.varied(guesses[0], objective.chart.parts)])
+    unclear = [part for part in objective.chart.parts if not _is_clear(objective, summit, part)]
+    return np.vstack([summit.frame.point, guesses[1:], objective.varied(summit.point, unclear)])
+
+
+def _last_pivot(objective: MixedObjective, part: Part) -> Array:
+    """The contrast that is zero where an effect's covariance is singular, in the chart that keeps nothing."""
+    return objective.contrasts(1.0 * (np.arange(objective.coordinates.total) == part.folded[-1]))
+
+
+def _is_clear(objective: MixedObjective, summit: Summit, part: Part) -> bool:
+    if not part.folded:
+        return True
+    pivot = _last_pivot(objective, part)
+    return bool(abs(pivot @ summit.point) > CLEAR * np.sqrt(pivot @ summit.frame.solver.solve(pivot)))
+
+
+def best_singular(likelihood: Likelihood) -> list[float]:
+    """For each effect, the highest value at which its covariance is singular: infinite if it is not worth finding."""
+    objective, summit, found = likelihood.objective, likelihood.summits[0], []
+    assert isinstance(objective, MixedObjective)
+    for part in objective.chart.parts:
+        if summit.settled and _is_clear(objective, summit, part):
+            found.append(-np.inf)
+        elif summit.settled and not objective.engine.is_costly:
+            pivot = _last_pivot(objective, part)
+            start = summit.point - pivot * (pivot @ summit.point) / (pivot @ pivot)
+            held = climb(objective, start, plane(objective, pivot, start), steps=25)
+            found.append(held.value if held and held.converged else np.inf)
+        else:
+            found.append(np.inf)
+    return found
 
 
 def carried_over(likelihood: Likelihood) -> Callable[[MixedObjective], Array]:
