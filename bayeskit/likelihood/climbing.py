@@ -54,6 +54,7 @@ def climb(objective: Objective, start: Array, level: Level | None = None, steps:
         level,
         steps=20 if objective.has_walls else steps,
         has_mirrors=objective.has_mirrors,
+        enough=objective.enough_gain,
     )
     if ascent is None:
         return None

@@ -45,6 +45,7 @@ class Objective(ABC):
     - `hides_modes`: under a constraint there may well be a mode that the free maximum gives no sign of.
     - `dispersions`: the layout's entries that the rest are concave given, but that may add a mode or run off.
     - `patience`: the Newton steps that are spent on a constrained maximum that lies at infinity.
+    - `enough_gain`: a Newton step that promises less than this is taken on trust, since a Hessian is costly.
     - `logarithmic`: the coordinates that act through an exponential.
     - `knows_rivals`: its `rivals` are all the restarts that a profile needs.
     - `has_mirrors`: changing some coordinates' signs changes nothing, so equally high modes are one.
@@ -63,6 +64,7 @@ class Objective(ABC):
     knows_rivals: bool = False
     dispersions: list[int] = []
     patience: int = 100
+    enough_gain: float = 0.0
     logarithmic: Array
 
     @property

@@ -200,6 +200,18 @@ def _dense_roots(matrices: Array) -> Array:
     return flat.reshape(matrices.shape)
 
 
+def _squared(roots: Array) -> Array:
+    """RᵀR for each lower triangle R."""
+    if roots.shape[-1] < 200:
+        return roots.mT @ roots
+    squares = np.empty(roots.shape)
+    for index in np.ndindex(roots.shape[:-2]):
+        half = lapack.dlauum(roots[index].T)[0]
+        np.add(half, half.T, out=squares[index])
+        np.fill_diagonal(squares[index], half.diagonal())
+    return squares
+
+
 class Factorisation:
     """Of the identity plus `blocks`. `logs` sum over their last axis to the log determinant, or to NaN."""
 
@@ -250,7 +262,7 @@ class Factorisation:
         pattern, rest, upper = self.pattern, self.pattern.rest, transposed(self.root)
         if rest is None:
             return {(0, 0): product(upper, self.root)}
-        dense, batch = self._roots.mT @ self._roots, len(self.logs)
+        dense, batch = _squared(self._roots), len(self.logs)
         blocks = {pair: np.moveaxis(dense.reshape(batch, -1)[:, own[0]], 0, 2) for pair, own in rest.places.items()}
         ends = np.cumsum([join[:, :, 0].size for join in self._joins.values()])[:-1]
         products, inner = np.split(rest.times(self._entries, dense), ends, axis=1), np.zeros(self.root.shape)

@@ -135,11 +135,13 @@ def maximise(
     tolerance: float = 1e-11,
     steps: int = 200,
     has_mirrors: bool = False,
+    enough: float = 0.0,
 ) -> Ascent | None:
     """Climb from `start`, which must lie on `level` if there is one. None if the start is outside the domain.
 
     `logarithmic` marks the coordinates that act through an exponential, where long steps overshoot. A function that
-    `has_mirrors` is level across each of them, and Newton's steps would leave such a saddle only by doubling.
+    `has_mirrors` is level across each of them, and Newton's steps would leave such a saddle only by doubling. A gain
+    below `enough` ends the search at once.
     """
     frame = _framed(start, function(start), level)
     if frame is None:
@@ -149,7 +151,7 @@ def maximise(
     for _ in range(steps):
         step, saddle, moved = frame.step, frame.solver.saddle, None
         # While convergence is quadratic, one more step is worth several digits.
-        is_level = frame.gain < 1e-4 * tolerance or 0.01 * previous_gain < frame.gain < tolerance
+        is_level = frame.gain < max(1e-4 * tolerance, enough) or 0.01 * previous_gain < frame.gain < tolerance
         if saddle is not None and has_mirrors and frame.gain < 1e-2:
             away = _shortened(saddle * np.copysign(1.0, frame.local.gradient @ saddle), frame.point, logarithmic)
             moved = _leave_saddle(function, frame, away, level)

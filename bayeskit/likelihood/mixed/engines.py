@@ -54,6 +54,10 @@ class Engine(ABC):
     def is_costly(self) -> bool:
         return self.cost > COSTLY
 
+    @property
+    def enough_gain(self) -> float:
+        return 1e-8 * self.is_costly
+
     def slopes(self, inputs: Array, entries: Array, basis: Array) -> tuple[Array, Array]:
         return self._batched(self._slopes, inputs, entries, basis)
 

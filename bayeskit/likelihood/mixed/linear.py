@@ -1,7 +1,6 @@
 """The exact likelihood and residual likelihood of a normal linear mixed model."""
 
 import copy
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -20,11 +19,13 @@ from bayeskit.likelihood.nodes import Node, Predictor
 from bayeskit.likelihood.spreads import common_sigma
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array, spans
-from bayeskit.numerics.arrow import Arrow
+from bayeskit.numerics.arrow import Arrow, inverse_root
 from bayeskit.numerics.newton import Local
 
 # The SDs of effects that a search begins by trying, as multiples of their resolution.
 LADDER = 10 ** np.arange(-0.75, 7.1, 0.25)
+LADDER_GROUPS = 1000
+MOST_SCORING_STEPS = 20
 
 
 def shared_sigma(structure: Structure, terms: list[Term]) -> tuple[Node, list[Array]] | None:
@@ -41,6 +42,8 @@ class Linear(Engine):
     """The inputs are the coefficients, unless it `is_restricted` to the residuals, and then the log of the SD."""
 
     is_restricted = False
+    # Where the last scoring step ended, with the Gram matrix and the slopes there: the first Hessian begins with them.
+    _scored: tuple[Array, Array, Slopes] | None = None
 
     def __init__(
         self, structure: Structure, terms: list[Term], coordinates: Coordinates, sigma: Node, multiples: list[Array]
@@ -105,6 +108,7 @@ class Linear(Engine):
         if self.count <= len(self.columns):
             raise NotEstimableError("The coefficients use up every row, so there are no residuals.")
         engine = copy.copy(self)
+        engine._scored = None
         engine.is_restricted, engine.columns, engine.count = True, self.columns[:0], self.count - len(self.columns)
         engine.constant += len(self.columns) * HALF_LOG_TWO_PI + self._design_logs / 2
         return engine
@@ -130,9 +134,9 @@ class Linear(Engine):
         """The combination of the columns that is the residual."""
         return np.hstack([self._origin - coefficients, np.ones((len(coefficients), 1))])
 
-    def _relative(self, inputs: Array, factors: Array, seen: Callable[[Reduction], None] | None = None) -> Slopes:
-        """With factors that are relative to the SD."""
-        reduction, logs = self.reduce(factors), inputs[:, -1]
+    def _relative(self, inputs: Array, reduction: Reduction) -> Slopes:
+        """With the slopes in the relative factor."""
+        logs = inputs[:, -1]
         coefficients, root, shrinkage = (
             self.generalised(reduction) if self.is_restricted else (inputs[:, :-1], None, 0.0)
         )
@@ -141,35 +145,42 @@ class Linear(Engine):
         squares = np.sum(moments * residuals, axis=(1, 2))
         if root is not None:
             residuals = np.concatenate([residuals, np.pad(root, [(0, 0), (0, 1), (0, 0)])], axis=2)
-        if seen:
-            seen(reduction)
         values = -self.count * logs - (reduction.log_determinant - shrinkage + squares) / 2
         slopes = moments[:, : len(self.columns), 0] * np.exp(-logs)[:, None]
         return values, np.column_stack([slopes, squares - self.count]), -reduction.slope(residuals) / 2
 
     def _slopes(self, inputs: Array, factors: Array) -> Slopes:
         precision = np.exp(-inputs[:, -1])
-        values, own, slopes = self._relative(inputs, factors * precision)
+        values, own, slopes = self._relative(inputs, self.reduce(factors * precision))
         slopes *= precision
         own[:, -1] -= np.sum(slopes * factors, axis=(0, 1))
         return values, own, slopes
 
     def local(self, inputs: Array, entries: Array, basis: Array) -> Local:
         # Only a change in the relative factor needs a new reduction, so only that is differenced.
-        precision, size, reductions = np.exp(-inputs[-1]), len(inputs), list[Reduction]()
+        precision, size, grams = np.exp(-inputs[-1]), len(inputs), []
         relative, scales = entries * precision, self.entry_scales(entries * precision * self.unit, basis) / self.unit
 
-        def keep_first(reduction: Reduction) -> None:
-            reductions[:] = reductions or [Reduction(reduction.log_determinant, reduction.gram, np.negative)]
+        def at_factors(inputs: Array, factors: Array) -> Slopes:
+            place = np.append(inputs, factors)
+            if (
+                self._scored
+                and place.shape == self._scored[0].shape
+                and np.allclose(place, self._scored[0], 1e-13, 1e-15)
+            ):
+                _, gram, slopes = self._scored
+            else:
+                reduction = self.reduce(factors)
+                gram, slopes = reduction.gram[0], self._relative(inputs, reduction)
+            grams.append(gram)
+            return slopes
 
         def slopes(points: Array) -> tuple[Array, Array]:
-            return self._batched(
-                lambda *parts: self._relative(*parts, keep_first), points[:, :size], points[:, size:], basis
-            )
+            return self._batched(at_factors, points[:, :size], points[:, size:], basis)
 
         local = self.differenced(slopes, np.concatenate([inputs, relative]), scales)
         information, gradient, log = local.information.dense, local.gradient, size - 1
-        information[:log, :log] = reductions[0].gram[0, :log, :log] * precision**2
+        information[:log, :log] = grams[0][:log, :log] * precision**2
         information[log, :log] = information[:log, log] = 2 * gradient[:log]
         information[log, log] = 2 * (gradient[log] + self.count)
         jacobian = np.diag(np.append(np.ones(size), np.full(len(entries), precision)))
@@ -188,16 +199,48 @@ class Linear(Engine):
         values = -self.count * logs - (reduction.log_determinant + squares * np.exp(-2 * logs)) / 2
         return np.column_stack([coefficients, logs]), values
 
-    def completed(self, relative: Array) -> tuple[Array, Array]:
-        """The inputs and the factor that go with a relative factor."""
-        inputs = self.concentrated(self.reduce(relative[..., None]))[0][0]
-        return inputs, relative * np.exp(inputs[-1])
+    def completed(self, relative: Array, basis: Array) -> tuple[Array, Array]:
+        """The best inputs for a relative factor, and the factor. Where Hessians are costly, it is first improved along
+        the basis by the average information (Gilmour, Thompson and Cullis, 1995), which costs next to nothing."""
+        best, step = -np.inf, np.zeros(len(basis))
+        for _ in range(MOST_SCORING_STEPS):
+            trial = relative + np.tensordot(step, basis, 1)
+            reduction = self.reduce(trial[..., None])
+            inputs = self.concentrated(reduction)[0]
+            if not self.is_costly:
+                return inputs[0], trial * np.exp(inputs[0, -1])
+            own = inputs[:, -1 - len(self.columns) :]
+            slopes = self._relative(own, reduction)
+            if slopes[0][0] < best or (np.isnan(slopes[0][0]) and np.isfinite(best)):
+                step /= 3
+                continue
+            relative, best, found = trial, slopes[0][0], inputs[0]
+            self._scored = np.append(own, trial), reduction.gram[0], slopes
+            step, gain = self._scoring_step(reduction, inputs, relative, slopes[2][..., 0], basis)
+            if not gain > self.enough_gain / 2:
+                break
+        return found, relative * np.exp(found[-1])
+
+    def _scoring_step(
+        self, reduction: Reduction, inputs: Array, relative: Array, slopes: Array, basis: Array
+    ) -> tuple[Array, float]:
+        changes, gradient, entries = basis @ relative.T, np.tensordot(basis, slopes), np.tensordot(basis, relative)
+        residuals = self.residuals(inputs[:, :-1])[..., None] * np.exp(-inputs[0, -1])
+        squares, with_sigma = reduction.responses(residuals, changes + changes.mT)
+        information = (squares - np.outer(with_sigma, with_sigma) / self.count * (not self.has_known_sigma)) / 2
+        # Towards a variance of zero the average information vanishes, and the slope over the entry takes its place.
+        information += np.diag(
+            np.maximum(-gradient * entries, 0.0) / (entries**2 + 1e-300) * np.abs(np.trace(basis, axis1=1, axis2=2))
+        )
+        root = inverse_root(np.nan_to_num(information))[0]
+        return root @ root.T @ gradient, float(np.sum((gradient @ root) ** 2) / 2)
 
     @cached_property
     def guesses(self) -> list[Array]:
         """Relative factors from each grouping factor alone: the best of each, and then any other peaks."""
         peaks = []
-        for alone, columns in zip(self._alone, self.products.pattern.columns, strict=True):
+        for whole, columns in zip(self._alone, self.products.pattern.columns, strict=True):
+            alone = whole.thinned(LADDER_GROUPS)
             rungs = np.diag(self.resolution[columns] / self.unit)[..., None] * LADDER
             batches = spans(len(LADDER), 200_000 // alone.cost)
             values = np.concatenate([self.concentrated(alone(rungs[..., batch]))[1] for batch in batches])

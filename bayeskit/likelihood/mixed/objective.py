@@ -87,6 +87,7 @@ class MixedObjective(Objective):
         self.chart, self._plain = Chart(setting.spreads, engine.whitener, kept), setting.plain
         self._inputs, self._best_singular = Inputs(self), best_singular or (lambda: [np.inf] * len(setting.spreads))
         self.constant = engine.constant + (self._plain.constant if self._plain else 0.0)
+        self.enough_gain = engine.enough_gain
         self.has_walls = bool(self._plain and self._plain.has_walls)
         # Normal rows cannot be separated, and add no mode of their own.
         self._typical = None if isinstance(engine, Linear) and self._plain is None else setting.typical
@@ -157,7 +158,7 @@ class MixedObjective(Objective):
                 np.linalg.norm(block) + resolution,
                 [np.linalg.cholesky(block @ block.T * (1 + 1e-9 * np.eye(len(block))) + least**2)],
             )
-            if len(part.spread.effect.groups.levels) < MANY_GROUPS * part.spread.width:
+            if len(part.spread.effect.groups.levels) < MANY_GROUPS * part.spread.width and not self.engine.is_costly:
                 changed = [least, 3 * size * np.eye(len(block))]
                 for row in self.engine.whitener[own, own] if part.spread.width > 1 else ():
                     changed.append(size * (np.eye(len(row)) - np.outer(row, row) / (row @ row)) + least)

@@ -6,6 +6,7 @@ determinant of WV and the Gram matrix MᵀV⁻¹M of the `columns` M, which are 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -20,11 +21,16 @@ CANCELLATION = 1e-4
 
 @dataclass(frozen=True)
 class Reduction:
-    """Given combinations C of the columns, `slope` is that in Λ of the log determinant plus the trace of Cᵀ gram C."""
+    """`slope` takes combinations C of the columns, and gives that of the log determinant plus tr(Cᵀ gram C) in Λ.
+
+    `responses` takes one combination r, and changes D of ΛΛᵀ. For the vectors ZDZᵀV⁻¹r it gives their products in V⁻¹
+    with one another and with r, of which the average information is made. It is for a batch of one.
+    """
 
     log_determinant: Array
     gram: Array
     slope: Callable[[Array], Array]
+    responses: Callable[[Array, Array], tuple[Array, Array]]
 
 
 class CrossProducts:
@@ -46,28 +52,38 @@ class CrossProducts:
 
     def __call__(self, factors: Array) -> Reduction:
         own, factorisation, right = self._factorised(factors)
-        solved = factorisation.solve(right)
+        solved, pattern = factorisation.solve(right), self.pattern
+
+        def scores_of(combinations: Array) -> Vector:
+            effects = [product(factor, _combined(part, combinations)) for factor, part in zip(own, solved, strict=True)]
+            fitted = pattern.multiplied(self.blocks, effects)
+            return [_combined(mixed, combinations) - part for mixed, part in zip(self.mixed, fitted, strict=True)]
 
         def slope(combinations: Array) -> Array:
-            slopes = self._log_determinant_slopes(own, factorisation.inverse())
-            effects = [product(factor, _combined(part, combinations)) for factor, part in zip(own, solved, strict=True)]
-            fitted = self.pattern.multiplied(self.blocks, effects)
-            result = np.zeros(factors.shape)
-            for f, columns in enumerate(self.pattern.columns):
-                scores = _combined(self.mixed[f], combinations) - fitted[f]
-                modes = _combined(solved[f], combinations)
-                result[columns, columns] = 2 * (slopes[f] - product(scores, transposed(modes)).sum(axis=-1))
+            slopes, result = self._log_determinant_slopes(own, factorisation.inverse()), np.zeros(factors.shape)
+            for columns, part, scores, modes in zip(
+                pattern.columns, slopes, scores_of(combinations), solved, strict=True
+            ):
+                result[columns, columns] = 2 * (part - _outer_sums(scores, _combined(modes, combinations)))
             return result
 
-        explained = sum(_inner(*pair) for pair in zip(right, solved, strict=True))
-        return Reduction(factorisation.logs.sum(axis=-1), self.gram - explained, slope)
+        def responses(combination: Array, changes: Array) -> tuple[Array, Array]:
+            scores = scores_of(combination)
+            moves = [_changed(changes[:, each, each], part) for each, part in zip(pattern.columns, scores, strict=True)]
+            pulls = pattern.multiplied(self.blocks, moves)
+            scaled = [product(transposed(factor), part) for factor, part in zip(own, pulls, strict=True)]
+            squares = sum(map(_inner, moves, pulls)) - sum(map(_inner, scaled, factorisation.solve(scaled)))
+            return squares[0], sum(map(_inner, moves, scores))[0, :, 0]  # type: ignore[index]
+
+        explained = sum(map(_inner, right, solved))
+        return Reduction(factorisation.logs.sum(axis=-1), self.gram - explained, slope, responses)
 
     def _log_determinant_slopes(self, own: list[Array], inverse: Blocks) -> list[Array]:
         slopes = [np.zeros(factor.shape[:-1]) for factor in own]
         for (f, g), block in self.blocks.items():
-            slopes[f] += product(product(block, own[g]), transposed(inverse[f, g])).sum(axis=-1)
+            slopes[f] += _outer_sums(product(block, own[g]), inverse[f, g])
             if f != g:
-                slopes[g] += product(product(transposed(block), own[f]), inverse[f, g]).sum(axis=-1)
+                slopes[g] += _outer_sums(product(transposed(block), own[f]), transposed(inverse[f, g]))
         return slopes
 
     def draw(self, factors: Array, residuals: Array, rng: np.random.Generator) -> Vector:
@@ -86,45 +102,71 @@ class CrossProducts:
             design, columns, weights = self._rows
             coefficients = product(transposed(root), between)[..., self.pattern.levels[f].codes]
             within = _gram(columns - np.sum(design[self.pattern.columns[f], None] * coefficients, axis=0), weights)
-        return Pooled(block, product(root, block), between, within)
+        return pooled(block, product(root, block), between, within)
 
 
+@dataclass(frozen=True)
 class Pooled:
     """For one grouping factor. Each group is rotated to a row for each effect, and the rest goes `within`.
 
-    Groups whose own designs have equal cross-products have equal covariances, so a few made-up groups with the same
-    sums of squares stand for any number of them.
+    A group's log determinant is taken `counts` times.
     """
 
-    def __init__(self, blocks: Array, designs: Array, columns: Array, within: Array) -> None:
-        size, groups = columns[..., 0].size, blocks.shape[-1]
-        is_balanced = bool((blocks == blocks[..., :1]).all())
-        classes = np.zeros(groups, dtype=int) if is_balanced else row_codes(list(blocks.reshape(-1, groups)))
-        counts = np.bincount(classes)
-        is_kept = (counts <= size)[classes]
-        parts = [(designs[..., is_kept], columns[..., is_kept], np.ones(int(is_kept.sum())))]
-        order, ends = np.argsort(classes, kind="stable"), np.cumsum(counts)
-        for each in np.flatnonzero(counts > size):
-            members = order[ends[each] - counts[each] : ends[each]]
-            flat = (columns if is_balanced else columns[..., members]).reshape(size, -1)
-            made_up = _root(flat @ flat.T).reshape(*columns.shape[:2], size)
-            parts.append((designs[..., np.full(size, members[0])], made_up, np.full(size, counts[each] / size)))
-        designs, columns, self._counts = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
-        self._designs, self._columns, self.within = designs[:, :, None], columns[:, :, None], within
-        self.cost = columns.size + designs.size + within.size
+    designs: Array
+    columns: Array
+    counts: Array
+    within: Array
+
+    @property
+    def cost(self) -> int:
+        return self.columns.size + self.designs.size + self.within.size
 
     def __call__(self, factors: Array) -> Reduction:
-        loadings = product(self._designs, factors[..., None])
+        loadings = product(self.designs, factors[..., None])
         root, logs = inverse_root(plus_identity(product(loadings, transposed(loadings))))
-        white = product(root, self._columns)
+        white, designs = product(root, self.columns), cache(lambda: transposed(product(root, self.designs)))
 
         def slope(combinations: Array) -> Array:
-            designs = transposed(product(root, self._designs))
-            scores = product(designs, _combined(white, combinations))
-            traces, squares = (product(part, transposed(part)) for part in (designs, scores))
-            return 2 * product(traces @ self._counts - squares.sum(axis=-1), factors)
+            scores = product(designs(), _combined(white, combinations))
+            return 2 * product(_outer_sums(designs() * self.counts, designs()) - _outer_sums(scores, scores), factors)
 
-        return Reduction(logs @ self._counts, self.within + _inner(white, white), slope)
+        def responses(combination: Array, changes: Array) -> tuple[Array, Array]:
+            residuals = _combined(white, combination)
+            moves = product(transposed(designs()), _changed(changes, product(designs(), residuals)))
+            return _inner(moves, moves)[0], _inner(moves, residuals)[0, :, 0]
+
+        return Reduction(logs @ self.counts, self.within + _inner(white, white), slope, responses)
+
+    def thinned(self, groups: int) -> "Pooled":
+        """A rough stand-in, from about this many of the groups."""
+        step = len(self.counts) // groups
+        if step < 2 or (self.counts != 1).sum() > groups:
+            return self
+        is_kept = (self.counts != 1) | (np.arange(len(self.counts)) % step == 0)
+        times = np.where(self.counts != 1, 1.0, step)[is_kept]
+        designs, columns = (np.compress(is_kept, part, -1) for part in (self.designs, self.columns))
+        return Pooled(designs, columns * np.sqrt(times), self.counts[is_kept] * times, self.within)
+
+
+def pooled(blocks: Array, designs: Array, columns: Array, within: Array) -> Pooled:
+    """Groups whose designs have equal cross-products, `blocks`, have equal covariances. A few made-up groups with
+    the same sums of squares therefore stand for any number of them."""
+    size, groups, parts = columns[..., 0].size, blocks.shape[-1], []
+    if (blocks == blocks[..., :1]).all():
+        classes: list[Array | slice] = [slice(None)]
+    else:
+        codes = row_codes(list(blocks[np.triu_indices(len(blocks))]))
+        counts = np.bincount(codes)
+        is_alone = (counts <= size)[codes]
+        parts.append((*(np.compress(is_alone, part, -1) for part in (designs, columns)), np.ones(int(is_alone.sum()))))
+        members = np.flatnonzero(~is_alone)
+        classes = [*np.split(members[np.argsort(codes[members], kind="stable")], np.cumsum(counts[counts > size]))[:-1]]
+    for each in classes:
+        flat = columns.reshape(size, groups)[:, each]
+        made_up, design = _root(flat @ flat.T).reshape(*columns.shape[:2], size), designs[..., each][..., :1]
+        parts.append((np.repeat(design, size, -1), made_up, np.full(size, flat.shape[1] / size)))
+    designs, columns, counts = (np.ascontiguousarray(np.concatenate(own, axis=-1)) for own in zip(*parts, strict=True))
+    return Pooled(designs[:, :, None], columns[:, :, None], counts, within)
 
 
 def _gram(columns: Array, weights: Array | None) -> Array:
@@ -140,6 +182,16 @@ def _root(gram: Array) -> Array:
 def _inner(left: Array, right: Array) -> Array:
     """For each of the batch, the products of two vectors' columns."""
     return (left.swapaxes(1, 2) @ right.transpose(0, 2, 3, 1)).sum(axis=0)
+
+
+def _outer_sums(left: Array, right: Array) -> Array:
+    """The sum over groups of one matrix times another's transpose."""
+    return np.einsum("ijbg,kjbg->ikb", left, right)
+
+
+def _changed(changes: Array, part: Array) -> Array:
+    """Each of the changes times a vector of one column, as the columns of another."""
+    return np.tensordot(changes.swapaxes(0, 1), part[:, 0], 1)
 
 
 def _combined(part: Array, combinations: Array) -> Array:

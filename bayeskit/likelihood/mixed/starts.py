@@ -95,7 +95,7 @@ def _linear_guesses(objective: MixedObjective) -> Array:
     engine, setting, guesses = objective.engine, objective.setting, []
     assert isinstance(engine, Linear)
     for relative in engine.guesses:
-        inputs, factor = engine.completed(relative)
+        inputs, factor = engine.completed(relative, objective.chart.basis)
         point = (
             setting.coordinates.standard(setting.typical_fits[0])
             if setting.plain
