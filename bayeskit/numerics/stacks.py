@@ -67,6 +67,11 @@ class Sums:
         length = len(self.codes)
         return sparse.csc_array((np.ones(length), self.codes, np.arange(length + 1)), (self.count, length))
 
+    def weighted(self, weights: Array, values: Array) -> Array:
+        """The sums of each row of the values times the weights, without forming those products."""
+        matrix = sparse.csc_array((weights, self._matrix.indices, self._matrix.indptr), self._matrix.shape)
+        return np.array([matrix @ row for row in values])
+
     def __call__(self, values: Array) -> Array:
         flat = values.reshape(-1, len(self.codes))
         if len(flat) == 1:

@@ -147,7 +147,7 @@ def factor(values: pd.Series) -> pd.Categorical:
     require_complete(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values.array.remove_unused_categories()
-    codes, levels = pd.factorize(values, sort=True)
+    codes, levels = _counted(values) or pd.factorize(values, sort=True)
     if levels.dtype.kind == "f" and (levels % 1 == 0).all():
         levels = levels.astype("int64")
     if levels.dtype.kind not in "biufmM":
@@ -160,6 +160,21 @@ def factor(values: pd.Series) -> pd.Categorical:
                 "Spell them alike, or make the column categorical if they are different groups."
             )
     return pd.Categorical.from_codes(codes, levels, validate=False)
+
+
+def _counted(values: pd.Series) -> tuple[np.ndarray, pd.Index] | None:
+    """The codes and levels of whole numbers in a narrow range, which need no hashing."""
+    if values.dtype != np.int64 or len(values) < 1000:
+        return None
+    numbers = values.to_numpy()
+    least = int(numbers.min())
+    if int(numbers.max()) - least > 4 * len(numbers):
+        return None
+    shifted = numbers - least if least else numbers
+    is_present = np.bincount(shifted) > 0
+    return shifted if is_present.all() else (np.cumsum(is_present) - 1)[shifted], pd.Index(
+        np.flatnonzero(is_present) + least
+    )
 
 
 def level_codes(values: pd.Series, levels: Collection[Any]) -> np.ndarray:

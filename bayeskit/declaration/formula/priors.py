@@ -30,8 +30,8 @@ def default_priors(
 ) -> dict[str, Parameter]:
     """The parameters, each with its default prior."""
     (observed,) = declaration.observed.values()
-    weights, parameters = observed.frequencies, declaration.parameters
-    offsets = np.zeros(observed.rows) if offset is None else frames.numbers(frames.column(declaration.data, offset))
+    weights, parameters = observed.weights, declaration.parameters
+    offsets = np.zeros(1) if offset is None else frames.numbers(frames.column(declaration.data, offset))
     centre, spread = -float(_moments(offsets, weights)[0]), 1.0
     if family.outcome in ("number", "binary"):
         centre, spread = _linked_outcome(observed, family, link, offsets, weights)
@@ -66,7 +66,7 @@ def default_priors(
 
 
 def _coefficient_priors(
-    part: Part, weights: Array, centre: float, level_reach: float, reach: float
+    part: Part, weights: Array | None, centre: float, level_reach: float, reach: float
 ) -> dict[str, Distribution]:
     means, spreads = _column_scales(part.design.matrix, weights)
     priors: dict[str, Distribution] = {
@@ -83,7 +83,7 @@ def _coefficient_priors(
     return priors
 
 
-def _sd_priors(part: Part, weights: Array, reach: float) -> dict[str, Distribution]:
+def _sd_priors(part: Part, weights: Array | None, reach: float) -> dict[str, Distribution]:
     priors: dict[str, Distribution] = {}
     for term in part.random:
         means, spreads = _column_scales(term.design.matrix, weights)
@@ -109,14 +109,21 @@ def _two_digits(value: float | Array) -> float:
     return float(f"{value:.2g}")
 
 
-def _moments(values: Array, weights: Array) -> tuple[Array, Array]:
-    """The weighted mean and SD of a vector, or of each column of a matrix."""
-    shares = weights / weights.sum()
-    mean = shares @ values
-    return mean, np.sqrt(sum(shares[rows] @ (values[rows] - mean) ** 2 for rows in spans(len(values), 4096)))
+def _moments(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The weighted mean and SD of a vector, or of each column of a matrix. One value stands for every row."""
+    weights = None if len(values) == 1 else weights
+    total = len(values) if weights is None else weights.sum()
+    mean = (values.sum(axis=0) if weights is None else weights @ values) / total
+    squares = np.zeros(mean.shape)
+    for rows in spans(len(values), 65_536 // max(values[0].size, 1)):
+        deviations = values[rows] - mean
+        squares += np.einsum(
+            "i...,i...->...", deviations, deviations if weights is None else (deviations.T * weights[rows]).T
+        )
+    return mean, np.sqrt(squares / total)
 
 
-def _column_scales(matrix: Array, weights: Array) -> tuple[Array, Array]:
+def _column_scales(matrix: Array, weights: Array | None) -> tuple[Array, Array]:
     means, spreads = _moments(matrix, weights)
     # An indicator is scaled as if it were balanced, so that a rare level gets the same prior as a common one.
     is_indicator = np.isclose(spreads**2, means * (1 - means), rtol=1e-9, atol=0)
@@ -125,19 +132,23 @@ def _column_scales(matrix: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _linked_outcome(
-    observed: Observed, family: Family, link: str, offsets: Array, weights: Array
+    observed: Observed, family: Family, link: str, offsets: Array, weights: Array | None
 ) -> tuple[float, float]:
     """The outcome's centre and SD on the scale of the link, less the offset."""
     distribution, inverse = observed.distribution, INVERSE_LINKS[link]
     to_link = (inverse and OPERATIONS[inverse].link) or (lambda mean: mean)
-    y, trials = observed.outcomes, np.broadcast_to(observed.known.get("n", 1.0), observed.rows)
+    y, trials = observed.outcomes, observed.known.get("n", np.ones(1))
     # Half an event keeps a count of none, or of all, finite on the link's scale.
     half = 0.5 * (distribution.support.whole and link != "identity" and family.typical is None)
     y = y if family.typical is None else family.typical(y)
     extra_trials = 2 * half * distribution.domains[str(distribution.location)].is_bounded
-    overall = (weights @ y + half) / (weights @ trials + extra_trials)
+    total, all_trials = (
+        observed.count * np.average(each, weights=None if len(each) == 1 else weights) for each in (y, trials)
+    )
+    overall = (total + half) / (all_trials + extra_trials)
     with np.errstate(all="ignore"):
-        linked = to_link((y + half) / (trials + extra_trials)) - offsets
+        linked = to_link((y + half) / (trials + extra_trials) if half or "n" in observed.known else y)
+        linked = linked - offsets if offsets.any() else linked
         typical_offset = _moments(offsets, weights)[0]
         if link == "log":
             typical_offset += np.log(_moments(np.exp(offsets - typical_offset), weights)[0])
@@ -147,7 +158,8 @@ def _linked_outcome(
             f"The outcome {observed.name!r} has mean {overall:g}, which the {link} link cannot reach with these "
             "offsets. Choose another link, or check that the offset is on the link's scale."
         )
-    spread = max(float(_moments(np.where(np.isfinite(linked), linked, centre), weights)[1]), LEAST_SPREAD.get(link, 0))
+    linked = linked if np.isfinite(linked.sum()) else np.where(np.isfinite(linked), linked, centre)
+    spread = max(float(_moments(linked, weights)[1]), LEAST_SPREAD.get(link, 0))
     if spread <= 1e-13 * abs(centre):
         spread = abs(centre) or 1.0
     return round(centre, 1 - int(np.floor(np.log10(spread)))) + 0.0, spread

@@ -13,7 +13,7 @@ from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.lowering import simplified
 from bayeskit.likelihood.mixed.engines import Engine, Slopes, whitening
-from bayeskit.likelihood.mixed.reductions import CrossProducts, Reduction
+from bayeskit.likelihood.mixed.reductions import CrossProducts, Reduction, gram_of
 from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.nodes import Node, Predictor
 from bayeskit.likelihood.spreads import common_sigma
@@ -51,19 +51,19 @@ class Linear(Engine):
         self.structure, self.extra = structure, [simplified("log", sigma)]
         self.has_known_sigma = isinstance(sigma, np.ndarray)
         columns, design, weights = self._rows(terms, coordinates, multiples)
-        weighted = columns[:-1] if weights is None else columns[:-1] * weights
-        gram = weighted @ columns[:-1].T
+        whole = gram_of(columns, weights)
+        gram = whole[:-1, :-1]
         # Cross-products of least-squares residuals lose no digits to an outcome that lies far from zero.
-        self._origin = np.linalg.lstsq(gram, weighted @ columns[-1])[0]
-        size = float(np.abs(columns[-1]).max())
+        self._origin = np.linalg.lstsq(gram, whole[:-1, -1])[0]
+        size = float(max(columns[-1].max(), -columns[-1].min()))
         columns[-1] -= self._origin @ columns[:-1]
         self._design_logs = np.linalg.slogdet(gram)[1]
-        square = (columns[-1] if weights is None else columns[-1] * weights) @ columns[-1] / self.count
+        square = gram_of(columns[-1:], weights)[0, 0] / self.count
         self.unit = 1.0 if self.has_known_sigma else float(np.sqrt(square))
         self._rounding = 1e-14 * size * (1.0 if weights is None else np.sqrt(weights.sum() / self.count))
         if not self.has_known_sigma and self.unit <= self._rounding:
             raise _exact_fit()
-        information = (design if weights is None else design * weights) @ design.T / (self.count * self.unit**2)
+        information = gram_of(design, weights) / (self.count * self.unit**2)
         self.whitener, self.resolution = whitening(structure, information, self.count)
         rows = terms[0].rows if len(terms) == 1 else np.concatenate([term.rows for term in terms])
         self.products = CrossProducts(structure.pattern(rows), np.dot(self.whitener.T, design), columns, weights)
@@ -80,17 +80,20 @@ class Linear(Engine):
         means = [coordinates.bind(self.structure.fixed(term.arguments["mu"])) for term in terms]
         self.columns = self.coefficients = np.unique(np.concatenate([mean.columns for mean in means]))
         ends = np.cumsum([len(term.y) for term in terms])
-        columns, weights = np.zeros((len(self.columns) + 1, ends[-1])), np.empty(ends[-1])
+        columns = np.zeros((len(self.columns) + 1, ends[-1]))
         self.count = sum(float(term.weights.sum()) for term in terms)
         self.constant = -self.count * HALF_LOG_TWO_PI
         for term, mean, multiple, end in zip(terms, means, multiples, ends, strict=True):
             rows, y = slice(end - len(term.y), end), np.log(term.y) if term.distribution is LogNormal else term.y
             columns[np.searchsorted(self.columns, mean.columns), rows] = mean.matrix.T
-            columns[-1, rows], weights[rows] = y - mean.offset, term.weights / multiple**2
+            np.subtract(y, mean.offset, out=columns[-1, rows])
             self.constant -= float(np.sum(term.weights * np.log(multiple))) if (multiple != 1).any() else 0.0
             self.constant -= float(term.weights @ y) if term.distribution is LogNormal else 0.0
         designs = [self.structure.random(term.arguments["mu"], len(term.y)) for term in terms]
-        return columns, designs[0] if len(terms) == 1 else np.hstack(designs), None if (weights == 1).all() else weights
+        pairs = list(zip((term.weights for term in terms), multiples, strict=True))
+        is_even = all((each == 1).all() for pair in pairs for each in pair)
+        weights = None if is_even else np.concatenate([own / multiple**2 for own, multiple in pairs])
+        return columns, designs[0] if len(terms) == 1 else np.hstack(designs), weights
 
     def _require_residuals(self) -> None:
         for f, (factor, alone) in enumerate(zip(self.structure.factors, self._alone, strict=True)):

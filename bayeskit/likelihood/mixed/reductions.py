@@ -40,8 +40,11 @@ class CrossProducts:
         self.pattern, self._rows = pattern, (design, columns, weights)
         weighted = design if weights is None else design * weights
         self.blocks = pattern.blocks(lambda left, right: weighted[left, None, None] * design[right, None])
-        self.mixed = pattern.gathered(weighted[:, None, None] * columns[:, None])
-        self.gram = _gram(columns, weights)
+        self.mixed = [
+            np.array([sums.weighted(row, columns) for row in weighted[own]])[:, :, None]
+            for sums, own in zip(pattern.levels, pattern.columns, strict=True)
+        ]
+        self.gram = gram_of(columns, weights)
         self.cost = pattern.cost * (1 + len(columns) // 8) + len(columns) ** 2
 
     def _factorised(self, factors: Array) -> tuple[list[Array], Factorisation, Vector]:
@@ -101,7 +104,7 @@ class CrossProducts:
         if within[-1, -1] < CANCELLATION * self.gram[-1, -1]:
             design, columns, weights = self._rows
             coefficients = product(transposed(root), between)[..., self.pattern.levels[f].codes]
-            within = _gram(columns - np.sum(design[self.pattern.columns[f], None] * coefficients, axis=0), weights)
+            within = gram_of(columns - np.sum(design[self.pattern.columns[f], None] * coefficients, axis=0), weights)
         return pooled(block, product(root, block), between, within)
 
 
@@ -163,14 +166,16 @@ def pooled(blocks: Array, designs: Array, columns: Array, within: Array) -> Pool
         classes = [*np.split(members[np.argsort(codes[members], kind="stable")], np.cumsum(counts[counts > size]))[:-1]]
     for each in classes:
         flat = columns.reshape(size, groups)[:, each]
-        made_up, design = _root(flat @ flat.T).reshape(*columns.shape[:2], size), designs[..., each][..., :1]
+        made_up, design = _root(gram_of(flat, None)).reshape(*columns.shape[:2], size), designs[..., each][..., :1]
         parts.append((np.repeat(design, size, -1), made_up, np.full(size, flat.shape[1] / size)))
     designs, columns, counts = (np.ascontiguousarray(np.concatenate(own, axis=-1)) for own in zip(*parts, strict=True))
     return Pooled(designs[:, :, None], columns[:, :, None], counts, within)
 
 
-def _gram(columns: Array, weights: Array | None) -> Array:
-    return (columns if weights is None else columns * weights) @ columns.T
+def gram_of(columns: Array, weights: Array | None) -> Array:
+    weighted = columns if weights is None else columns * weights
+    # BLAS is slow to multiply two matrices that are this long and thin.
+    return np.vecdot(weighted[:, None], columns) if len(columns) <= 4 else weighted @ columns.T
 
 
 def _root(gram: Array) -> Array:
@@ -181,6 +186,8 @@ def _root(gram: Array) -> Array:
 
 def _inner(left: Array, right: Array) -> Array:
     """For each of the batch, the products of two vectors' columns."""
+    if left.shape[1] <= 4 and left.shape[-1] > 1000:
+        return np.vecdot(left[:, :, None], right[:, None]).sum(axis=0).transpose(2, 0, 1)
     return (left.swapaxes(1, 2) @ right.transpose(0, 2, 3, 1)).sum(axis=0)
 
 
