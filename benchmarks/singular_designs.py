@@ -109,12 +109,18 @@ class Dense:
         found = []
         for _ in range(starts):
             start = np.where(is_correlation, rng.uniform(-1, 1, len(names)), np.exp(rng.normal(0, 1.2, len(names))))
-            result = optimize.minimize(
-                lambda vector: -self.log_likelihood(vector, orders, held),
-                np.clip(start, *np.transpose(bounds)),
-                method="L-BFGS-B",
-                bounds=bounds,
-                options={"ftol": 1e-13, "gtol": 1e-7},
-            )
-            found.append(-result.fun)
+            for _ in range(2):
+                result = optimize.minimize(
+                    lambda vector: -self.log_likelihood(vector, orders, held),
+                    np.clip(start, *np.transpose(bounds)),
+                    method="L-BFGS-B",
+                    bounds=bounds,
+                    options={"ftol": 1e-13, "gtol": 1e-7},
+                )
+                found.append(-result.fun)
+                # An SD of zero is always a stationary point, so the search is tried again from just beside it.
+                is_stuck = ~is_correlation & (result.x < 1e-3)
+                if not is_stuck.any():
+                    break
+                start = np.where(is_stuck, 0.05, result.x)
         return max(found)

@@ -24,7 +24,7 @@ from bayeskit.likelihood.sufficiency import rotated
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow, Solver, positive
-from bayeskit.numerics.newton import Frame, Local, Smooth
+from bayeskit.numerics.newton import Frame, Level, Local, Smooth
 
 # A row whose outcome is predicted to within this may be on its way to certainty.
 NEARLY_CERTAIN = 1e-6
@@ -94,7 +94,7 @@ class Objective(ABC):
     def starts(self) -> Array:
         """Points inside the domain to climb from, the most promising first."""
 
-    def rivals(self, point: Array, value: float) -> Array:
+    def rivals(self, point: Array, value: float, level: Level) -> Array:
         """Starts that may lead from a constrained maximum of this value to a higher one."""
         return np.zeros((0, self.size))
 

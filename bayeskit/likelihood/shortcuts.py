@@ -51,8 +51,9 @@ class Shortcut:
         if self.objective.has_mirrors:
             values = self.summit.value - np.broadcast_to(drop, len(contrasts))
             for side, index in np.argwhere(np.isfinite(points).all(axis=-1)):
-                point = points[side, index]
-                if self._is_outdone(point, contrasts[index], self.objective.rivals(point, values[index]), 30):
+                point, contrast = points[side, index], contrasts[index]
+                rivals = self.objective.rivals(point, values[index], plane(self.objective, contrast, point))
+                if self._is_outdone(point, contrast, rivals, 30):
                     point += np.nan
         return np.sum(points * contrasts, axis=-1).T
 
@@ -60,7 +61,6 @@ class Shortcut:
         if not len(starts):
             return False
         level, value = plane(self.objective, contrast, point), self.objective.values(point[None])[0]
-        starts = starts - np.outer((starts - point) @ contrast, contrast / (contrast @ contrast))
         return any(
             (found := climb(self.objective, start, level, steps)) and found.value > value + 1e-6 for start in starts
         )

@@ -271,9 +271,8 @@ class Tracer:
     def _restarted(self, near: Knot, height: float, floor: float) -> Knot | None:
         """The highest knot above `floor` that the restarts lead to."""
         level, best = self.level(height), None
-        for point in map(
-            level.project, np.vstack([self.restarts, self.objective.rivals(near.summit.point, near.summit.value)])
-        ):
+        rivals = self.objective.rivals(near.summit.point, near.summit.value, level)
+        for point in map(level.project, np.vstack([self.restarts, rivals])):
             other = None if point is None else climb(self.objective, point, level, steps=40)
             if other is not None and point is not None and (other.value - self.top > floor or self.objective.unimodal):
                 found = self.knot(other.point if other.settled else point, height, other.settled)

@@ -58,6 +58,10 @@ class Engine(ABC):
     def enough_gain(self) -> float:
         return 1e-8 * self.is_costly
 
+    def rough(self) -> "Engine":
+        """Something cheaper, that is good enough to find a start."""
+        return self
+
     def slopes(self, inputs: Array, entries: Array, basis: Array) -> tuple[Array, Array]:
         return self._batched(self._slopes, inputs, entries, basis)
 

@@ -26,7 +26,7 @@ from bayeskit.numerics.newton import Local
 # The nodes on each axis that are tried in turn, for one effect in each group and for two.
 RUNGS = {1: (3, 5, 8, 13, 21, 33, 51, 81, 131, 211, 341, 551, 891, 1441), 2: (3, 5, 7, 10, 14, 20, 28, 40, 56, 80)}
 # A rule is stable when the one before it differs by no more than this, in all, over a share of the groups.
-STABLE = 1e-6
+STABLE, ROUGHLY_STABLE = 1e-6, 2e-2
 # About this many rows make a share, for one effect and for two.
 SHARE = {1: 2000, 2: 400}
 # The gains at which a mode counts as found, where the value depends on it and where it only places the nodes.
@@ -69,7 +69,7 @@ class Integral(Engine):
                 f"quadrature={nodes} needs one grouping factor with one or two effects. Leave it out, for Laplace's."
             )
         self.nodes = nodes if is_small and not self.is_exact else 1
-        self._terms, self._rungs = terms, dict[int, int]()
+        self._terms, self._rungs, self._stable_within = terms, dict[int, int](), STABLE
 
     @cached_property
     def _shares(self) -> list[Rows]:
@@ -151,9 +151,8 @@ class Integral(Engine):
         return [self.rows_of(own, counts=counts) for share, own in by_share.items() if share >= 0]
 
     def rough(self) -> "Integral":
-        """Laplace's approximation, for finding a start."""
         engine = copy.copy(self)
-        engine.nodes, engine._shares = 1, self._shares
+        engine._shares, engine._rungs, engine._stable_within = self._shares, {}, ROUGHLY_STABLE
         return engine
 
     def _slopes(self, inputs: Array, factors: Array) -> Slopes:
@@ -174,7 +173,7 @@ class Integral(Engine):
             return rule.values, [rule.gradient()]
         mode = Mode(self._shares[index], inputs, factors, EXACT_MODE)
         if self.nodes > 1:
-            rule = Quadrature(mode, self.nodes, 1)
+            rule = Quadrature(mode, (self.nodes,) * mode.rows.width, 1)
             return rule.values, [rule.gradient(), rule.movement()]
         by_curvature = {pair: -block / 2 for pair, block in mode.factorisation.inverse().items()}
         return mode.values - mode.factorisation.logs / 2, [mode.movement(by_curvature, None, is_direct=True)]
@@ -185,14 +184,21 @@ class Integral(Engine):
         rungs = [count for count in RUNGS[share.width] if count**share.width * share.length <= MOST_NODES_TIMES_ROWS]
         rungs = rungs if len(rungs) > 2 else list(RUNGS[share.width][:3])
         mode = Mode(share, inputs, factors, ROUGH_MODE)
-        before = Quadrature(mode, rungs[rung - 1], 0).values
+        # An axis that moves the rows less, as one does in a nearly singular covariance, needs fewer nodes.
+        lengths = np.nan_to_num(np.linalg.norm(factors, axis=0)).max(axis=1) + 1e-300
+
+        def on(rung: int, order: int) -> Quadrature:
+            counts = np.maximum(np.ceil(rungs[rung] * lengths / lengths.max()), rung + 2)
+            return Quadrature(mode, tuple(counts.astype(int).tolist()), order)
+
+        before = on(rung - 1, 0).values
         while True:
-            rule = Quadrature(mode, rungs[rung], order)
+            rule = on(rung, order)
             changes = np.abs(rule.values - before) @ share.counts
             change = np.fmax.reduce(changes - 1e-12 * np.abs(before) @ share.counts, initial=0.0)
-            if change <= STABLE or rung == len(rungs) - 1:
+            if change <= self._stable_within or rung == len(rungs) - 1:
                 # The next evaluation is probably near this one, and starts from the rule that should then do.
-                self._rungs[index] = rung - (change < 1e-4 * STABLE and rung > 1)
+                self._rungs[index] = rung - int(change < 1e-2 * self._stable_within and rung > 1)
                 return rule, rungs[rung], changes
             before, rung = rule.values, rung + 1
 
@@ -228,7 +234,9 @@ class Integral(Engine):
                 counts.append(count)
                 errors[point] += changes
                 if self.nodes is not None:
-                    forced = Quadrature(Mode(share, inputs[point], factors[..., point], EXACT_MODE), self.nodes, 0)
+                    forced = Quadrature(
+                        Mode(share, inputs[point], factors[..., point], EXACT_MODE), (self.nodes,) * share.width, 0
+                    )
                     misses[point] += (forced.values - rule.values) @ share.counts
         error = max(float(np.fmax.reduce(np.abs(misses) if self.nodes else errors, initial=0.0)), 1e-13)
         if self.nodes == 1:

@@ -71,8 +71,9 @@ class Rows:
         self.counts = np.ones(1 if pattern.rest else pattern.counts[0]) if counts is None else counts
         self.row_counts = [1.0 if counts is None else counts[pattern.levels[0].codes[p.rows]] for p in pieces]
         self.cost = pattern.cost + self.length * self.width**2
-        # Where there is one mode, the last one found is as good a start as any.
-        self.start = [np.zeros((q, 1, 1, count)) for q, count in zip(pattern.widths, pattern.counts, strict=True)]
+        self.zeros = [np.zeros((q, 1, 1, count)) for q, count in zip(pattern.widths, pattern.counts, strict=True)]
+        # Where there is one mode, the last one that was found is the best start for the next.
+        self.last: Vector | None = None
 
     def joined(self, parts: list[Array]) -> Array:
         """The sum of each piece's values on the pattern's rows."""
@@ -102,12 +103,20 @@ class Mode:
     """The effects' mode for each of a batch of points, to within a gain of `tolerance`. `values` is NaN if not found."""
 
     def __init__(self, rows: Rows, inputs: Array, factors: Array, tolerance: float) -> None:
-        self.rows, self._size, pattern = rows, inputs.shape[1], rows.pattern
+        self.rows, self._size = rows, inputs.shape[1]
         self.fixed = [[predictor.at(inputs) for predictor in piece.predictors] for piece in rows.pieces]
         self.loadings = [
             {k: factors.transpose(1, 2, 0) @ design for k, design in piece.designs.items()} for piece in rows.pieces
         ]
-        state, is_done = self._state([np.repeat(part, len(inputs), axis=2) for part in rows.start]), np.array(False)
+        self._climb(rows.last or rows.zeros, tolerance)
+        is_found = np.isfinite(self.values + self.factorisation.logs)
+        if rows.last and not is_found.all():
+            self._climb(rows.zeros, tolerance)
+        rows.last = [part[:, :, :1] for part in self.effects] if rows.is_concave and is_found[0].all() else None
+
+    def _climb(self, start: Vector, tolerance: float) -> None:
+        rows, pattern, batch = self.rows, self.rows.pattern, len(self.fixed[0][0])
+        state, is_done = self._state([np.repeat(part, batch, axis=2) for part in start]), np.array(False)
         for _ in range(MOST_STEPS):
             slopes = [
                 scores - own
@@ -116,7 +125,7 @@ class Mode:
             self.factorisation = steering = Factorisation(pattern, self._information(state.jets, np.negative))
             if is_done.all():
                 break
-            if not rows.is_concave and np.isnan(steering.logs).any():
+            if np.isnan(steering.logs).any():
                 steering = self._steering(state.jets, np.isnan(steering.logs))
             steps = steering.solve(slopes)
             gains = rows.by_unit(None, [step * slope for step, slope in zip(steps, slopes, strict=True)])
@@ -126,9 +135,7 @@ class Mode:
             # Convergence is quadratic, so the step that is about to be taken needs no check.
             is_done = ~(gains > 1e-2 * np.sqrt(tolerance))
             state = self._searched(state, steps)
-        self.effects, self.jets, self.values = state.effects, state.jets, np.where(is_done, state.values, np.nan)
-        if rows.is_concave and np.isfinite(self.values[0]).all():
-            rows.start = [part[:, :, :1] for part in state.effects]
+        self.effects, self.values = state.effects, np.where(is_done, state.values, np.nan)
 
     def arguments(self, effects: Array) -> Iterator[list[Array]]:
         """Each piece's predictors, given each row's effects."""

@@ -18,12 +18,14 @@ from bayeskit.likelihood.objective import Objective, RowObjective, linked_predic
 from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow
-from bayeskit.numerics.newton import Local, Smooth
+from bayeskit.numerics.newton import Level, Local, Smooth, maximise
 
 # In resolutions: how far from a boundary a search begins.
 FLOOR = 0.3
 # From this many groups for each of its components, an effect is not expected to add a mode.
 MANY_GROUPS = 50
+# The gain at which a search for another mode stops.
+ROUGH_GAIN = 1e-4
 
 
 class Inputs:
@@ -140,10 +142,39 @@ class MixedObjective(Objective):
     def starts(self) -> Array:
         return self._starts
 
-    def rivals(self, point: Array, value: float) -> Array:
+    @cached_property
+    def rough(self) -> "MixedObjective":
+        engine = self.engine.rough()
+        return (
+            self
+            if engine is self.engine
+            else MixedObjective(self.setting, engine, self.coordinates, self.kept, self._find_starts)
+        )
+
+    def rivals(self, point: Array, value: float, level: Level) -> Array:
         """Other modes lie at or near a singular covariance, so there are none above the best such fit."""
         parts = [part for part, best in zip(self.chart.parts, self._best_singular(), strict=True) if value < best + 0.5]
-        return self.varied(point, parts)
+        starts = self.varied(point, parts)
+        return self.climbed_elsewhere(point, starts, level, 0.0)
+
+    def climbed_elsewhere(self, point: Array, starts: Array, level: Level | None, drop: float) -> Array:
+        """Where rough climbs from the starts end, unless that is back at this maximum or `drop` below it."""
+        found = []
+        value = self.rough.values(point[None])[0] if len(starts) else np.nan
+        for start in starts:
+            start = level.project(start) if level else start
+            ascent = (
+                None
+                if start is None
+                else maximise(
+                    self.rough.local, start, self.logarithmic, level, steps=25, has_mirrors=True, enough=ROUGH_GAIN
+                )
+            )
+            if ascent is not None:
+                lead = ascent.frame.local.value + ascent.frame.gain - value
+                if lead > ROUGH_GAIN / 10 or -drop < lead < -10 * ROUGH_GAIN:
+                    found.append(ascent.frame.point)
+        return np.reshape(found, (len(found), self.size))
 
     def varied(self, point: Array, parts: list[Part]) -> Array:
         """The point with each of these covariances lifted clear of being singular and, if its groups are few, also

@@ -71,7 +71,8 @@ class MixedProblem(Problem):
             own = read.intersection(spread.positions)
             is_named = not any(self.layout.parameter_at(position).is_vector for position in own)
             if own and (
-                not is_named or (len(own) == 1 and (ALWAYS[0] or all(declared.quantity(t).contrast for t in targets)))
+                not is_named
+                or (len(own) == 1 and (ALWAYS[0] or all(declared.quantity(t).contrast is not None for t in targets)))
             ):
                 kept |= own
         return self.keeping(frozenset(kept))

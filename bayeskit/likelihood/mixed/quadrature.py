@@ -1,8 +1,9 @@
 """Adaptive Gauss–Hermite quadrature over each group's effects, centred and scaled at their mode."""
 
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 
 import numpy as np
+from scipy import sparse
 from scipy.special import roots_hermitenorm
 
 from bayeskit.likelihood.mixed.modes import Mode
@@ -14,21 +15,26 @@ FURTHEST = 36.0
 
 
 @cache
-def rule(count: int, width: int) -> tuple[Array, Array]:
-    """The nodes, with an axis for their components first, and the log of each weight over the normal density."""
+def _axis(count: int) -> tuple[Array, Array]:
     nodes, weights = roots_hermitenorm(count)
     nodes, weights = nodes[np.abs(nodes) < FURTHEST], weights[np.abs(nodes) < FURTHEST]
-    grid = np.array([axis.ravel() for axis in np.meshgrid(*[nodes] * width, indexing="ij")])
-    logs = reduce(np.add.outer, [np.log(weights / weights.sum()) + nodes**2 / 2] * width).ravel()
-    return grid[:, :, None, None], logs[:, None, None]
+    return nodes, np.log(weights / weights.sum()) + nodes**2 / 2
+
+
+@lru_cache(maxsize=256)
+def rule(counts: tuple[int, ...]) -> tuple[Array, Array]:
+    """The nodes, with an axis for their components first, and the log of each weight over the normal density."""
+    nodes, logs = zip(*map(_axis, counts), strict=True)
+    grid = np.array([axis.ravel() for axis in np.meshgrid(*nodes, indexing="ij")])
+    return grid[:, :, None, None], reduce(np.add.outer, logs).reshape(-1, 1, 1)
 
 
 class Quadrature:
     """For one grouping factor. `values` holds each group's log integral, for each of the mode's batch."""
 
-    def __init__(self, mode: Mode, count: int, order: int) -> None:
+    def __init__(self, mode: Mode, counts: tuple[int, ...], order: int) -> None:
         self.mode, rows = mode, mode.rows
-        self._nodes, logs = rule(count, rows.width)
+        self._nodes, logs = rule(counts)
         self._sums = rows.pattern.levels[0]
         self._effects = mode.effects[0] + product(transposed(mode.factorisation.root), self._nodes)
         self._at_rows = np.take(self._effects, self._sums.codes, -1)
@@ -104,8 +110,6 @@ class Quadrature:
 
     def _weighted_sums(self, codes: Array, design: Array, values: Array) -> Array:
         """For each of the design's rows and each node, the sum within each group of their product."""
-        from scipy import sparse
-
         count, (width, length) = self._sums.count, design.shape
         places = (codes[:, None] + count * np.arange(width)).ravel()
         matrix = sparse.csc_array((design.T.ravel(), places, width * np.arange(length + 1)), (width * count, length))

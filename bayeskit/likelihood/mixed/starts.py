@@ -9,9 +9,8 @@ import numpy as np
 from bayeskit.errors import BayeskitError
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.climbing import Summit, climb
-from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.maximum import IRRELEVANT_DROP, Likelihood
 from bayeskit.likelihood.mixed.charts import Part
-from bayeskit.likelihood.mixed.integrals import Integral
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.nodes import Predictor
@@ -38,7 +37,8 @@ def first_starts(objective: MixedObjective) -> Array:
     if summit is None or not summit.settled:
         return np.vstack([guesses, objective.varied(guesses[0], objective.chart.parts)])
     unclear = [part for part in objective.chart.parts if not _is_clear(objective, summit, part)]
-    return np.vstack([summit.frame.point, guesses[1:], objective.varied(summit.point, unclear)])
+    others = np.vstack([guesses[1:], objective.varied(summit.point, unclear)])
+    return np.vstack([summit.frame.point, objective.climbed_elsewhere(summit.point, others, None, IRRELEVANT_DROP)])
 
 
 def _last_pivot(objective: MixedObjective, part: Part) -> Array:
@@ -117,8 +117,7 @@ def _nearness(tree: nodes.Node, goal: float, vectors: Array) -> Array:
 
 def _scanned_guesses(objective: MixedObjective) -> Array:
     setting, engine = objective.setting, objective.engine
-    assert isinstance(engine, Integral)
-    rough = MixedObjective(setting, engine.rough(), objective.coordinates, objective.kept, lambda _: np.zeros(0))
+    rough = objective.rough
     scaling = objective.determined() & ~setting.unscaled.determined()
     scaling[[column for part in setting.spread_predictors for column in part.columns]] = False
     guesses = []
