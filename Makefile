@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := .venv/bin
 
-.PHONY: demo test lint install-check benchmark-conjugate benchmark-peers benchmark-sweep
+.PHONY: demo test lint install-check benchmark-conjugate benchmark-peers benchmark-singular benchmark-sweep
 
 demo: .venv/.ready
 	$(RUN)/python models/birth_weight.py
@@ -24,6 +24,9 @@ benchmark-conjugate: .venv/.ready
 
 benchmark-sweep: .venv/.ready
 	$(RUN)/python benchmarks/sweep.py
+
+benchmark-singular: .venv/.ready
+	$(RUN)/python benchmarks/singular.py
 
 benchmark-peers: .venv/.ready
 	$(UV) pip install --quiet --compile-bytecode --python .venv --editable . --group peers

@@ -1,6 +1,6 @@
 """Times bayeskit beside its peers in one run, on one thread each, and checks that the answers agree.
 
-Needs `Rscript` with MASS, survival and ordinal, and the `peers` dependency group. A peer that is absent is reported
+Needs `Rscript` with MASS, survival, ordinal, lme4 and glmmTMB, and the `peers` dependency group. A peer that is absent is reported
 as skipped. Name tasks on the command line to run only those.
 """
 
@@ -9,6 +9,7 @@ import os
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
 
 import importlib.util
+import io
 import json
 import shutil
 import subprocess
@@ -296,6 +297,123 @@ def firth():
     return ours, {"firthmodels": (firthmodels(design, y, penalty_weight=0.5), 1e-3)}
 
 
+def python_peer(module, call):
+    return None if importlib.util.find_spec(module) is None else timed(partial(call, importlib.import_module(module)))
+
+
+def sleep_study():
+    """Random intercepts and slopes, sleepstudy: declare, fit, all 6 limits"""
+    data, formula = bk.example("sleepstudy"), "Reaction ~ Days + (1 + Days | Subject)"
+
+    def declared():
+        law = bk.MvNormal(
+            [bk.real("a"), bk.real("b")], sigma=[bk.positive("sd_a"), bk.positive("sd_b")], corr=bk.bounded("r", -1, 1)
+        )
+        level, slope = bk.latent("u", law, by="Subject")
+        return our_limits(
+            bk.Model(data, y=bk.Normal(level + slope * bk.col("Days"), bk.positive("sigma")).observe("Reaction"))
+        )
+
+    call = f"confint(lme4::lmer({formula}, d, REML = FALSE), level = L)[c(5, 6, 1, 3, 2, 4), ]"
+    ours = {"formula": timed(lambda: our_limits(bk.formula(formula, data))), "Python": timed(declared)}
+    return ours, {"lme4": (in_r(data, call), 1e-3)}
+
+
+def herds():
+    """Binomial with random intercepts, cbpp: declare, fit, all 5 limits"""
+    data, model = (
+        bk.example("cbpp"),
+        "cbind(incidence, size - incidence) ~ period + (1 | herd), data = d, family = binomial",
+    )
+    ours = {
+        label: timed(
+            lambda nodes=nodes: our_limits(
+                bk.formula("incidence ~ period + (1 | herd)", data, "binomial", trials="size", quadrature=nodes)
+            )
+        )
+        for label, nodes in (("quadrature", None), ("Laplace", 1))
+    }
+    # glmmTMB has only Laplace's approximation, and each way differs from the other by about 1% of an interval.
+    return ours, {
+        "glmmTMB, Laplace": (
+            in_r(
+                data,
+                f"confint(glmmTMB::glmmTMB({model}), method = 'uniroot', level = L)[, 1:2] |> (\\(x) rbind(x[1:4, ], exp(x[5, ])))()",
+            ),
+            0.03,
+        ),
+        "lme4, 25 nodes": (in_r(data, f"confint(lme4::glmer({model}, nAGQ = 25), level = L)[c(2:5, 1), ]"), 0.03),
+    }
+
+
+def mixed_fit(data, formula, family="normal", **peers):
+    """The answers are log-likelihoods, each with one added so that the gap is absolute."""
+
+    def padded(run):
+        return run and Run(run.seconds, run.answer.reshape(1, 1) + np.arange(2))
+
+    ours = timed(lambda: bk.formula(formula, data, family).fit().loglik)
+    return {"formula": padded(ours)}, {name: (padded(run), 1e-3) for name, run in peers.items()}
+
+
+def lmer(data, formula):
+    return {
+        "mixedlm": python_peer("mixedlm", lambda peer: float(peer.lmer(formula, data, REML=False).logLik())),
+        "lme4": in_r(data, f"c(logLik(lme4::lmer({formula}, d, REML = FALSE)))"),
+    }
+
+
+def from_lme4(name):
+    export = f"write.csv(lme4::{name}, row.names = FALSE)"
+    return pd.read_csv(
+        io.StringIO(subprocess.run(["Rscript", "-e", export], capture_output=True, text=True, check=True).stdout)
+    )
+
+
+def lecturers():
+    """Three crossed factors, InstEval, 73,421 rows: declare, fit"""
+    data, formula = from_lme4("InstEval"), "y ~ service + (1 | s) + (1 | d) + (1 | dept)"
+    return mixed_fit(data, formula, **lmer(data, formula))
+
+
+def items():
+    """Binary with two crossed factors, VerbAgg, 7,584 rows: declare, fit"""
+    data, formula = from_lme4("VerbAgg"), "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"
+    return mixed_fit(
+        data, formula, "bernoulli", glmmTMB=in_r(data, f"c(logLik(glmmTMB::glmmTMB({formula}, d, binomial)))")
+    )
+
+
+def visits(subjects, slopes=0.0):
+    """With slopes, no two subjects are seen at the same times."""
+    rng, subject = np.random.default_rng(subjects), np.repeat(np.arange(subjects), 3)
+    t = np.tile([0.0, 1.0, 2.0], subjects) + bool(slopes) * rng.random(3 * subjects)
+    level, slope = rng.normal(size=(2, subjects))[:, subject]
+    return pd.DataFrame({"id": subject, "t": t, "y": 1 + level + (0.5 + slopes * slope) * t + rng.normal(size=len(t))})
+
+
+def subjects_task(data, terms):
+    def rust(peer):
+        return (
+            peer.mixedlm("y ~ t", data, groups="id", re_formula=None if terms == "1" else f"~ {terms}")
+            .fit(reml=False)
+            .llf
+        )
+
+    formula = f"y ~ t + ({terms} | id)"
+    return mixed_fit(data, formula, **{"mixedlm-rs": python_peer("mixedlm_rs", rust)}, **lmer(data, formula))
+
+
+def subjects():
+    """Random intercepts, 100,000 subjects x 3: declare, fit"""
+    return subjects_task(visits(100_000), "1")
+
+
+def subjects_with_slopes():
+    """Random slopes at irregular times, 100,000 subjects x 3: declare, fit"""
+    return subjects_task(visits(100_000, slopes=0.5), "1 + t")
+
+
 def growth():
     """Growth with size: declare, fit, all limits"""
     print(f"\n{growth.__doc__}")
@@ -311,6 +429,10 @@ def growth():
         data = matched_data(2, 5, strata)
         seconds = timed(lambda data=data: our_limits(bk.formula(MATCHED, data, "bernoulli"))).seconds
         print(f"  conditional logistic, {strata:,} strata of 5 with 2 cases: {seconds:.3f} s")
+    for count in (10_000, 100_000, 1_000_000):
+        data = visits(count)
+        seconds = timed(lambda data=data: our_limits(bk.formula("y ~ t + (1 | id)", data))).seconds
+        print(f"  random intercepts, {count:,} subjects x 3: {seconds:.3f} s")
 
 
 def fresh(*command):
@@ -369,13 +491,19 @@ def budgets():
         data, formula, _ = simulated_logistic(50_000)
         data.to_csv(path := Path(folder, "data.csv"), index=False)
         print(f"  command, all targets, 50,000 x 20: {fresh(*command, path, formula, *options)[0]:.2f} s")
-    million = (
-        f"import sys, time, resource; sys.path.insert(0, {str(HERE)!r}); from peers import *;"
-        "data, formula = simulated_logistic(1_000_000)[:2]; start = time.perf_counter();"
-        "our_limits(bk.formula(formula, data, 'bernoulli'));"
-        "print(f'{time.perf_counter() - start:.1f} s, peak {resource.getrusage(0).ru_maxrss / 1e6:.2f} GB')"
-    )
-    print(f"  logistic, 1,000,000 x 20, declare, fit, all limits: {fresh(sys.executable, '-c', million)[1]}")
+        sleep = [bk.example_path("sleepstudy"), "Reaction ~ Days + (1 + Days | Subject)", "--no-posterior"]
+        print(f"  command, all targets by ML and REML, sleepstudy: {fresh(*command, *sleep)[0]:.2f} s")
+    for label, data, model in (
+        ("logistic, 1,000,000 x 20", "simulated_logistic(1_000_000)[:2]", "formula, data, 'bernoulli'"),
+        ("random intercepts, 100,000 subjects x 3", "visits(100_000), 'y ~ t + (1 | id)'", "formula, data"),
+        ("random intercepts, 1,000,000 subjects x 3", "visits(1_000_000), 'y ~ t + (1 | id)'", "formula, data"),
+    ):
+        script = (
+            f"import sys, time, resource; sys.path.insert(0, {str(HERE)!r}); from peers import *;"
+            f"data, formula = {data}; start = time.perf_counter(); our_limits(bk.formula({model}));"
+            "print(f'{time.perf_counter() - start:.1f} s, peak {resource.getrusage(0).ru_maxrss / 1e6:.2f} GB')"
+        )
+        print(f"  {label}, declare, fit, all limits: {fresh(sys.executable, '-c', script)[1]}")
 
 
 def main(names):
@@ -397,6 +525,12 @@ def main(names):
         matched_limits,
         matched_limits_large,
         firth,
+        sleep_study,
+        herds,
+        lecturers,
+        items,
+        subjects,
+        subjects_with_slopes,
         whole_job,
     ]
     agreed = [report(task) for task in tasks if task.__name__ in names or not names]

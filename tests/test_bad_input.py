@@ -79,7 +79,6 @@ MODEL_ERRORS = {
     "no link 'logit'": lambda: formula(link="logit"),
     "needs trials=": lambda: formula(family="binomial"),
     "Cannot read the formula": lambda: formula("y ~ dose +"),
-    "random effects": lambda: formula("y ~ dose + (1 | group)"),
     "offset=": lambda: formula("y ~ offset(dose)"),
     "Cannot build.*nosuch": lambda: formula("y ~ nosuch(dose)"),
     "own parameter.*Rename": lambda: formula("dose ~ sigma", "normal", {"sigma": DATA.y}),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from pymc_integrals import by_groups, with_any_priors
 from scipy import stats
 
 import bayeskit as bk
@@ -51,11 +52,6 @@ def our_loglik(model, values):
     terms, _ = lower_terms(declaration, layout)
     with np.errstate(all="ignore"):
         return sum(RowSum(term.log_density(), term.weights).per_row(free) @ term.weights for term in terms)
-
-
-def with_any_priors(model):
-    lacking = [parameter for parameter in model._declaration.reported if parameter.prior is None]
-    return model.with_priors({p.name: bk.Normal(0, 9) if p.range.is_real else bk.HalfNormal(9) for p in lacking})
 
 
 def with_free_arguments(family, **options):
@@ -187,6 +183,9 @@ def test_every_operation_and_its_derivatives(name):
 def test_every_model_script(script):
     model = with_any_priors(runpy.run_path(str(script))["model"])
     fit = model.fit()
+    if model._declaration.effects:
+        assert by_groups(model, fit.estimates) == pytest.approx(fit.loglik, abs=1e-6)
+        return
     assert pymc_loglik(model, fit.estimates.replace(np.inf, 100)) == pytest.approx(fit.loglik, rel=1e-9)
 
 

@@ -198,6 +198,8 @@ def declare(
     effects = tie_effects(observations, resolver)
     observed = {name: tie(name, observation, resolver) for name, observation in observations.items()}
     declaration = Declaration(data, dict(observations), parameters, observed, effects=effects)
+    if effects and any(each.clusters is not None for each in observed.values()):
+        raise ModelError("cluster= and random effects are two ways to allow for groups. Keep one of them.")
     if effects and declaration.is_by_stratum:
         raise NotApplicableError(
             "Random effects need a likelihood that is a product over rows, which Cox's and that of strata() are not. "

@@ -66,8 +66,7 @@ def _is_isolated(objective: Objective, frame: Frame) -> bool:
     """A level ridge that curves, or on which a term has all but vanished, can pass for a very wide maximum."""
     variances = np.sum(frame.solver.root**2, axis=1)
     inflation = variances * frame.information.dense.diagonal()
-    log_variances = variances[objective.logarithmic[objective.levels :]]
-    return bool(inflation.max(initial=0.0) < 1e6 and log_variances.max(initial=0.0) < 1e3)
+    return bool(inflation.max(initial=0.0) < 1e6 and (variances / objective.reach(frame.point) ** 2 < 1e3).all())
 
 
 def approach(

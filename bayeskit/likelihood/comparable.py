@@ -9,8 +9,10 @@ from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.strata import stratified
 from bayeskit.errors import NotApplicableError, listing
 from bayeskit.likelihood import nodes
+from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.likelihood.objective import RowObjective
 from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.spreads import common_sigma
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 
@@ -54,6 +56,8 @@ def require_comparable(kind: str, first: Problem, second: Problem) -> None:
             f"their responses ({listing(names)}){given} differ in some rows. "
             "Fit both to the same ones, on the same scale"
         )
+    if kind == "marginal" and not _same_rows(_known_spreads(first), _known_spreads(second)):
+        raise refuse("they scale their residuals by different known SDs. Compare the profile fits")
     if kind == "marginal" and not _same_span(first, second):
         raise refuse(
             "their fixed effects differ, and so do the residuals that REML describes. Compare the profile fits"
@@ -94,6 +98,14 @@ def _same_rows(first: Array, second: Array) -> bool:
     return bool(np.abs(balance).max() < 1e-9)
 
 
+def _known_spreads(problem: Problem) -> Array:
+    """Each row's known multiple of the SD, and its weight."""
+    common = common_sigma(problem.terms, problem.layout.size)
+    multiples = common[1] if common else [np.ones(1)] * len(problem.terms)
+    pairs = zip(multiples, problem.terms, strict=True)
+    return np.vstack([np.column_stack(np.broadcast_arrays(own.round(12), term.weights)) for own, term in pairs])
+
+
 def _same_span(first: Problem, second: Problem) -> bool:
     (rank, fitted), (other_rank, other) = _least_squares(first), _least_squares(second)
     return rank == other_rank and bool(np.allclose(fitted, other, rtol=0, atol=1e-8 * np.abs(fitted).max()))
@@ -103,8 +115,7 @@ def _least_squares(problem: Problem) -> tuple[int, Array]:
     """The number of coefficients in the means, and the moments of the residuals that least squares leaves."""
     terms = [
         Term(term.name, Normal, term.y, {"mu": term.arguments["mu"], "sigma": np.ones(1)}, term.weights)
-        for term in problem.terms
-        if "mu" in term.arguments
+        for term in (problem.setting.unscaled_terms if isinstance(problem, MixedProblem) else problem.terms)
     ]
     objective = RowObjective(terms, problem.layout, problem.block)
     point = objective.starts()[0] if objective.size else np.zeros(0)

@@ -92,7 +92,7 @@ class Likelihood:
             return self.maximum.summits
         summit = approach(self.objective, self.objective.starts()[0])
         if summit is None:
-            raise _no_maximum()
+            raise _no_maximum(self.objective)
         return [summit]
 
     def _maximise(self, starts: Array) -> Maximum:
@@ -110,7 +110,7 @@ class Likelihood:
         summits = _distinct([summit for _, summit in reached], objective.has_mirrors)
         self._check_bounded(summits[0])
         if not summits[0].converged:
-            raise _no_maximum()
+            raise _no_maximum(self.objective)
         return Maximum([summit for summit in summits if summit.converged])
 
     def _climbs(self, starts: Array) -> list[tuple[Array, Summit]]:
@@ -185,7 +185,5 @@ def _same(first: Summit, second: Summit) -> bool:
     return not (first.settled and second.settled) or gap @ first.frame.information.dot(gap) < 1e-4
 
 
-def _no_maximum() -> ConvergenceError:
-    return ConvergenceError(
-        "The likelihood's maximum could not be found. Give rough values with start=, or simplify the model."
-    )
+def _no_maximum(objective: Objective) -> ConvergenceError:
+    return ConvergenceError(f"The likelihood's maximum could not be found. {objective.advice}")

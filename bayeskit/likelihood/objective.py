@@ -64,6 +64,7 @@ class Objective(ABC):
     knows_rivals: bool = False
     dispersions: list[int] = []
     patience: int = 100
+    advice: str = "Give rough values with start=, or simplify the model."
     enough_gain: float = 0.0
     logarithmic: Array
 
@@ -93,6 +94,10 @@ class Objective(ABC):
     @abstractmethod
     def starts(self) -> Array:
         """Points inside the domain to climb from, the most promising first."""
+
+    def reach(self, point: Array) -> Array:
+        """For each coordinate but the levels, a move that would change the model altogether, if one is known."""
+        return np.where(self.logarithmic[self.levels :], 1.0, np.inf)
 
     def rivals(self, point: Array, value: float, level: Level) -> Array:
         """Starts that may lead from a constrained maximum of this value to a higher one."""

@@ -12,6 +12,7 @@ from bayeskit.likelihood.kinds import marginal, modified, profile
 from bayeskit.likelihood.kinds.base import Elimination, Kind
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.mixed import estimates
+from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.modified import Modified
 from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.likelihood.problem import Problem
@@ -51,9 +52,12 @@ def _residual(problem: Problem, target: Target) -> Shape:
 
 
 def _modified(problem: Problem, target: Target) -> Shape:
-    engine = _mixed(problem).linear("With random effects, it")
-    spreads = [*nodes.predictors(*engine.extra), *_mixed(problem).setting.spread_predictors]
-    if _read(problem, target).intersection(column for part in spreads for column in part.columns.tolist()):
+    coefficients, engine = _mixed(problem).coefficients("With random effects, it"), _mixed(problem).setting.engine
+    if not isinstance(engine, Linear):
+        raise NotApplicableError(
+            "With random effects it needs one residual SD, or known ones, and one SD for each effect."
+        )
+    if not _read(problem, target).issubset(coefficients.tolist()):
         raise NotApplicableError(
             "With random effects it is for fixed effects. For an SD or a correlation, use kind='marginal' (REML)."
         )

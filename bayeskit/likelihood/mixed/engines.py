@@ -17,6 +17,7 @@ from bayeskit.numerics.newton import Local
 CENTRAL_STEP, FORWARD_STEP = 1e-4, 1e-6
 # From this many numbers in one evaluation, it pays to be sparing with evaluations.
 COSTLY = 200_000
+EXACT = "the exact likelihood with the random effects integrated out"
 
 type Slopes = tuple[Array, Array, Array]
 """For each point of a batch: the value, its slope in each input, and its slope in each entry of the factor."""
@@ -33,6 +34,7 @@ class Engine(ABC):
     """
 
     columns: Array
+    coefficients: Array
     extra: list[Node] = []
     whitener: Array
     resolution: Array
@@ -40,7 +42,7 @@ class Engine(ABC):
     cost: int
 
     @abstractmethod
-    def _slopes(self, inputs: Array, factors: Array) -> Slopes: ...
+    def at(self, inputs: Array, factors: Array) -> Slopes: ...
 
     @abstractmethod
     def local(self, inputs: Array, entries: Array, basis: Array) -> Local:
@@ -58,12 +60,16 @@ class Engine(ABC):
     def enough_gain(self) -> float:
         return 1e-8 * self.is_costly
 
+    def least_squares(self, inputs: Array, factors: Array) -> tuple[Array, Array]:
+        """For normal rows: the standard coordinates in `coefficients` at their best, and a root of their covariance."""
+        raise NotImplementedError
+
     def rough(self) -> "Engine":
         """Something cheaper, that is good enough to find a start."""
         return self
 
     def slopes(self, inputs: Array, entries: Array, basis: Array) -> tuple[Array, Array]:
-        return self._batched(self._slopes, inputs, entries, basis)
+        return self._batched(self.at, inputs, entries, basis)
 
     def _batched(
         self, function: Callable[[Array, Array], Slopes], inputs: Array, entries: Array, basis: Array
@@ -79,6 +85,13 @@ class Engine(ABC):
     def entry_scales(self, entries: Array, basis: Array) -> Array:
         return np.abs(entries) + np.sum(basis**2, axis=2) @ self.resolution
 
+    def wholly_differenced(self, inputs: Array, entries: Array, basis: Array, scales: Array) -> Local:
+        return self.differenced(
+            lambda points: self.slopes(points[:, : len(inputs)], points[:, len(inputs) :], basis),
+            np.concatenate([inputs, entries]),
+            np.concatenate([scales, self.entry_scales(entries, basis)]),
+        )
+
     def differenced(self, slopes: Callable[[Array], tuple[Array, Array]], point: Array, scales: Array) -> Local:
         """The information's last rows and columns, one for each of the `scales`. The rest of it is left at zero."""
         count, size = len(scales), len(point)
@@ -91,6 +104,10 @@ class Engine(ABC):
         information += information.T
         information[size - count :, size - count :] /= 2
         return Local(float(values[0]), gradients[0], Arrow.of(information))
+
+
+def residual_method(freedom: float) -> str:
+    return f"the exact likelihood of the residuals (REML), on {freedom:,.10g} degrees of freedom"
 
 
 def whitening(structure: Structure, gram: Array, count: float) -> tuple[Array, Array]:

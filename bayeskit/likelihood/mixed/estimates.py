@@ -98,10 +98,6 @@ class MixedEstimates(Estimates):
         return self.layout.elements(self._declared[0])[self.positions]
 
     @cached_property
-    def _is_smooth(self) -> Array:
-        return super()._is_smooth | self._is_folded
-
-    @cached_property
     def _is_direct(self) -> Array:
         return self._is_smooth & ~self._is_folded
 

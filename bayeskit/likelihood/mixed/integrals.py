@@ -11,7 +11,7 @@ import pandas as pd
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.kernels import kernel_of
-from bayeskit.likelihood.mixed.engines import Engine, Slopes, whitening
+from bayeskit.likelihood.mixed.engines import EXACT, Engine, Slopes, whitening
 from bayeskit.likelihood.mixed.modes import Mode, Piece, Rows
 from bayeskit.likelihood.mixed.quadrature import Quadrature
 from bayeskit.likelihood.mixed.structure import Structure
@@ -113,7 +113,7 @@ class Integral(Engine):
                 )
                 gram += (piece.designs[k] * weights) @ piece.designs[k].T if k in piece.designs else 0.0
         count = sum(float(term.weights.sum()) for term in terms)
-        self._scales = np.sqrt(count / np.where(squares > 0, squares, count))
+        self.scales = np.sqrt(count / np.where(squares > 0, squares, count))
         return gram, count
 
     def rows_of(self, terms: list[Term], rows: Array | None = None, counts: Array | None = None) -> Rows:
@@ -155,7 +155,7 @@ class Integral(Engine):
         engine._shares, engine._rungs, engine._stable_within = self._shares, {}, ROUGHLY_STABLE
         return engine
 
-    def _slopes(self, inputs: Array, factors: Array) -> Slopes:
+    def at(self, inputs: Array, factors: Array) -> Slopes:
         values, own, slopes = np.zeros(len(inputs)), np.zeros(inputs.shape), np.zeros(factors.shape)
         for index, share in enumerate(self._shares):
             count = (self.nodes or RUNGS[share.width][self._rungs.get(index, 2)]) ** share.width
@@ -205,11 +205,7 @@ class Integral(Engine):
     def local(self, inputs: Array, entries: Array, basis: Array) -> Local:
         size = len(inputs)
         if self.nodes is not None:
-            return self.differenced(
-                lambda points: self.slopes(points[:, :size], points[:, size:], basis),
-                np.concatenate([inputs, entries]),
-                np.concatenate([self._scales, self.entry_scales(entries, basis)]),
-            )
+            return self.wholly_differenced(inputs, entries, basis, self.scales)
         flat = basis.reshape(len(basis), -1)
         axes = np.block([[np.eye(size), np.zeros((size, flat.shape[1]))], [np.zeros((len(flat), size)), flat]])
         local, factors = Local(0.0, np.zeros(len(axes)), Arrow.zeros(0, len(axes))), np.tensordot(entries, basis, 1)
@@ -222,7 +218,7 @@ class Integral(Engine):
 
     def method(self, inputs: Array, factors: Array) -> str:
         if self.is_exact:
-            return "the exact likelihood with the random effects integrated out"
+            return EXACT
         width, way = self._structure.width, "the likelihood with the random effects integrated out by"
         if len(self._structure.factors) > 1 or width not in RUNGS:
             return f"{way} Laplace's approximation, whose error was not estimated"

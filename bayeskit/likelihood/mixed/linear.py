@@ -12,7 +12,7 @@ from bayeskit.errors import NotEstimableError, UnboundedLikelihoodError
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.lowering import simplified
-from bayeskit.likelihood.mixed.engines import Engine, Slopes, whitening
+from bayeskit.likelihood.mixed.engines import EXACT, Engine, Slopes, residual_method, whitening
 from bayeskit.likelihood.mixed.reductions import CrossProducts, Reduction, gram_of
 from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.nodes import Node, Predictor
@@ -98,10 +98,12 @@ class Linear(Engine):
     def _require_residuals(self) -> None:
         for f, (factor, alone) in enumerate(zip(self.structure.factors, self._alone, strict=True)):
             blocks, effects = self.products.blocks[f, f], factor.width * len(factor.groups.levels)
-            if self.count <= effects and factor.width == 1 and np.ptp(blocks) <= 1e-12 * blocks.max():
+            # One free covariance can then take up any residual variance.
+            is_saturated = self.count <= effects and len(factor.effects) == 1
+            if is_saturated and np.ptp(blocks, axis=-1).max() <= 1e-12 * blocks.max():
                 raise NotEstimableError(
-                    f"Each {factor.groups.name} has one row, so its effect cannot be told from the residual. Remove "
-                    "the effect or, if each row's own SD is known, give that as sigma in bk.Model."
+                    f"Each {factor.groups.name} has no more rows than effects, so those cannot be told from the "
+                    "residual. Remove an effect or, if each row's own SD is known, give that as sigma in bk.Model."
                 )
             if self.count > effects + len(self.columns) and alone.within[-1, -1] <= self.count * self._rounding**2:
                 raise _exact_fit()
@@ -117,11 +119,14 @@ class Linear(Engine):
         return engine
 
     def method(self, inputs: Array, factors: Array) -> str:
-        if self.is_restricted:
-            return f"the exact likelihood of the residuals (REML), on {self.count:,.10g} degrees of freedom"
-        return "the exact likelihood with the random effects integrated out"
+        return residual_method(self.count) if self.is_restricted else EXACT
 
-    def generalised(self, reduction: Reduction) -> tuple[Array, Array, Array]:
+    def least_squares(self, inputs: Array, factors: Array) -> tuple[Array, Array]:
+        sigma = np.exp(inputs[:, -1])
+        coefficients, root, _ = self._generalised(self.reduce(factors / sigma))
+        return coefficients, root * sigma[:, None, None]
+
+    def _generalised(self, reduction: Reduction) -> tuple[Array, Array, Array]:
         """The generalised least-squares coefficients, a root of their relative covariance, and its log determinant."""
         gram = reduction.gram[:, :-1, :-1]
         is_sound = np.isfinite(gram).all(axis=(1, 2))
@@ -141,7 +146,7 @@ class Linear(Engine):
         """With the slopes in the relative factor."""
         logs = inputs[:, -1]
         coefficients, root, shrinkage = (
-            self.generalised(reduction) if self.is_restricted else (inputs[:, :-1], None, 0.0)
+            self._generalised(reduction) if self.is_restricted else (inputs[:, :-1], None, 0.0)
         )
         residuals = (self.residuals(coefficients) * np.exp(-logs)[:, None])[..., None]
         moments = reduction.gram @ residuals
@@ -152,7 +157,7 @@ class Linear(Engine):
         slopes = moments[:, : len(self.columns), 0] * np.exp(-logs)[:, None]
         return values, np.column_stack([slopes, squares - self.count]), -reduction.slope(residuals) / 2
 
-    def _slopes(self, inputs: Array, factors: Array) -> Slopes:
+    def at(self, inputs: Array, factors: Array) -> Slopes:
         precision = np.exp(-inputs[:, -1])
         values, own, slopes = self._relative(inputs, self.reduce(factors * precision))
         slopes *= precision
@@ -195,7 +200,7 @@ class Linear(Engine):
 
     def concentrated(self, reduction: Reduction) -> tuple[Array, Array]:
         """The best inputs of the unrestricted likelihood for each relative factor, and the value there."""
-        coefficients = self.generalised(reduction)[0]
+        coefficients = self._generalised(reduction)[0]
         residuals = self.residuals(coefficients)[..., None]
         squares = np.sum(reduction.gram @ residuals * residuals, axis=(1, 2))
         logs = np.zeros(len(squares)) if self.has_known_sigma else np.log(squares / self.count) / 2

@@ -11,6 +11,7 @@ from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.mixed.charts import Chart, Part
 from bayeskit.likelihood.mixed.engines import Engine
 from bayeskit.likelihood.mixed.linear import Linear
+from bayeskit.likelihood.mixed.restricted import Restricted
 from bayeskit.likelihood.mixed.setting import Setting
 from bayeskit.likelihood.modes import is_regression
 from bayeskit.likelihood.nodes import Predictor
@@ -74,6 +75,10 @@ class MixedObjective(Objective):
     """`find_starts` gives its starts, and `best_singular` the highest value with each effect's covariance singular."""
 
     has_mirrors, unimodal, levels = True, False, 0
+    advice = (
+        "An SD may be running off to infinity, as when the effects and a column together predict every outcome. "
+        "Simplify the model, or use sample(), whose priors keep it finite."
+    )
 
     def __init__(
         self,
@@ -92,7 +97,8 @@ class MixedObjective(Objective):
         self.enough_gain = engine.enough_gain
         self.has_walls = bool(self._plain and self._plain.has_walls)
         # Normal rows cannot be separated, and add no mode of their own.
-        self._typical = None if isinstance(engine, Linear) and self._plain is None else setting.typical
+        is_normal = isinstance(engine, Linear | Restricted) and self._plain is None
+        self._typical = None if is_normal else setting.typical
         trees = [*self.chart.trees, *(nodes.call("exp", tree) for tree in engine.extra)]
         self.linked = [self.bind(part) for part in dict.fromkeys(p for tree in trees for p in linked_predictors(tree))]
         if self._typical:
@@ -141,6 +147,15 @@ class MixedObjective(Objective):
 
     def starts(self) -> Array:
         return self._starts
+
+    def reach(self, point: Array) -> Array:
+        reach, free = super().reach(point), self.free(point)
+        for part in self.chart.parts:
+            columns = np.flatnonzero(self.coordinates.basis[part.folded].any(axis=0))
+            reach[columns] = 3 * (
+                np.linalg.norm(free[part.folded]) + np.sqrt(self.engine.resolution[part.spread.columns.start])
+            )
+        return reach
 
     @cached_property
     def rough(self) -> "MixedObjective":
@@ -219,7 +234,11 @@ class MixedObjective(Objective):
 
     def sharpness(self, point: Array, is_relative: bool = False) -> float:
         if not isinstance(self.engine, Linear):
-            return self.setting.typical.sharpness(point, is_relative) if self._is_still_rising(point) else -np.inf
+            return (
+                self._typical.sharpness(point, is_relative)
+                if self._typical and self._is_still_rising(point)
+                else -np.inf
+            )
         shrinkage = np.log(self.engine.unit) - self.split(point[None])[0][0, -1]
         return float(shrinkage) if shrinkage > 10 and self._is_still_rising(point) else -np.inf
 

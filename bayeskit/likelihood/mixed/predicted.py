@@ -10,7 +10,6 @@ from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.mixed.estimates import declared, settled_point
 from bayeskit.likelihood.mixed.integrals import EXACT_MODE, Integral
-from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.modes import Mode
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.mixed.problem import MixedProblem
@@ -38,16 +37,16 @@ class Predicted:
 
     def _generalised(self) -> tuple[Array, Array]:
         """The coefficients as a vector of the layout, and a root of their covariance."""
-        engine, sigma = self._objective.engine, np.exp(self._inputs[-1])
-        assert isinstance(engine, Linear)
-        (coefficients,), (root,), _ = engine.generalised(engine.reduce(self._factor[..., None] / sigma))
+        engine = self._objective.engine
+        (coefficients,), (root,) = engine.least_squares(self._inputs[None], self._factor[..., None])
         axes = self._setting.coordinates.free(np.eye(self._setting.coordinates.size)[engine.coefficients])
-        return coefficients @ axes, sigma * root.T @ axes
+        return coefficients @ axes, root.T @ axes
 
     def fixed_effects(self) -> pd.DataFrame:
-        self._problem.linear("Generalised least squares")
+        used = self._problem.coefficients("Generalised least squares")
+        if isinstance(self._objective.engine, Integral):
+            raise NotApplicableError("Where the residual SD varies, ask this of model.fit(kind='marginal').")
         layout, (free, root) = self._problem.layout, self._generalised()
-        used = np.unique(np.concatenate([term.arguments["mu"].columns for term in self._setting.typical_terms]))
         table = pd.DataFrame(
             {"estimate": free[used], "se": np.linalg.norm(root[:, used], axis=0)}, map(layout.name_at, used)
         )

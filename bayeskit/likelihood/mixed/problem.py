@@ -2,6 +2,7 @@
 
 import copy
 from functools import cached_property
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,17 +12,23 @@ from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, listing
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
+from bayeskit.likelihood.kernels import kernel_of
 from bayeskit.likelihood.lowering import Lowering, compact
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.mixed.charts import Chart, spreads_of
 from bayeskit.likelihood.mixed.engines import Engine
+from bayeskit.likelihood.mixed.integrals import Integral
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.objective import MixedObjective
+from bayeskit.likelihood.mixed.restricted import Restricted
 from bayeskit.likelihood.mixed.setting import Setting
 from bayeskit.likelihood.mixed.starts import best_singular, carried_over, first_starts
 from bayeskit.likelihood.mixed.structure import Structure
+from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.spreads import are_normal
 from bayeskit.likelihood.terms import Term
+from bayeskit.numerics.arrays import Array
 
 
 def problem_of(declaration: Declaration) -> Problem:
@@ -71,8 +78,7 @@ class MixedProblem(Problem):
             own = read.intersection(spread.positions)
             is_named = not any(self.layout.parameter_at(position).is_vector for position in own)
             if own and (
-                not is_named
-                or (len(own) == 1 and (ALWAYS[0] or all(declared.quantity(t).contrast is not None for t in targets)))
+                not is_named or (len(own) == 1 and all(declared.quantity(t).contrast is not None for t in targets))
             ):
                 kept |= own
         return self.keeping(frozenset(kept))
@@ -87,6 +93,8 @@ class MixedProblem(Problem):
 
     def _likelihood(self, name: str, engine: Engine, coordinates: Coordinates, keeps: list[int] | None) -> Likelihood:
         starts = carried_over(getattr(self.root, name)) if self.kept else first_starts
+        if isinstance(engine, Restricted) and not self.kept:
+            starts = carried_over(self.full)
 
         def singular() -> list[float]:
             return self.shared(f"singular {name}", lambda: best_singular(getattr(self.root, name)))
@@ -103,32 +111,47 @@ class MixedProblem(Problem):
     @cached_property
     def restricted(self) -> Likelihood:
         """The likelihood of the residuals."""
-        engine = self.linear("The residual likelihood")
-        spreads = [*nodes.predictors(*engine.extra), *self.setting.spread_predictors]
-        keeps = sorted({column for part in spreads for column in part.columns.tolist()})
+        setting, coefficients = self.setting, self.coefficients("The residual likelihood")
+        keeps = np.setdiff1d(np.arange(self.layout.size), coefficients).tolist()
         if not keeps:
             raise NotApplicableError("Every SD is known, so the residuals say nothing about any parameter.")
-        weighted = [(part, np.ones(1)) for part in nodes.predictors(*engine.extra)]
-        restricted, coordinates = self.shared(
-            "marginal", lambda: (engine.restricted(), self.setting.coordinates_of(weighted))
-        )
-        with np.errstate(all="ignore"):
-            return self._likelihood("restricted", restricted, coordinates, keeps)
 
-    def linear(self, subject: str) -> Linear:
-        """The engine of a normal linear model whose mean and covariance have no parameter in common."""
-        with np.errstate(all="ignore"):
-            engine, setting = self.setting.engine, self.setting
-        if not isinstance(engine, Linear) or setting.plain is not None:
-            raise NotApplicableError(
-                f"{subject} needs uncensored normal outcomes whose mean is linear in real parameters and in the effects, "
-                "with one residual SD or known ones, and one SD for each effect."
+        def build() -> tuple[Engine, Coordinates]:
+            full = setting.engine
+            engine = (
+                full.restricted()
+                if isinstance(full, Linear)
+                else Restricted(
+                    cast("Integral", full), setting.coordinates, setting.unscaled_terms, setting.typical_fits[0]
+                )
             )
-        spreads = [*nodes.predictors(*engine.extra), *setting.spread_predictors]
-        means = {column for term in setting.typical_terms for column in term.arguments["mu"].columns.tolist()}
-        if any(means.intersection(part.columns.tolist()) for part in spreads):
-            raise NotApplicableError(f"{subject} needs a mean that shares no parameter with the SDs.")
-        return engine
+            return engine, setting.coordinates_of([(part, np.ones(1)) for part in nodes.predictors(*engine.extra)])
+
+        with np.errstate(all="ignore"):
+            return self._likelihood("restricted", *self.shared("marginal", build), keeps)
+
+    def coefficients(self, subject: str) -> Array:
+        """The positions of a normal linear model's coefficients. For any other, says that the `subject` needs one."""
+        setting, terms = self.setting, self.setting.unscaled_terms
+        means = [term.arguments.get("mu") for term in terms]
+        if setting.plain is None and are_normal(terms) and all(isinstance(mean, Predictor) for mean in means):
+            columns = np.unique(np.concatenate([mean.columns for mean in nodes.predictors(*means)]))
+            is_apart = not any(np.isin(part.columns, columns).any() for part in setting.spread_predictors)
+            if is_apart and all(self._is_quadratic(term, columns) for term in setting.terms):
+                return columns
+        raise NotApplicableError(
+            f"{subject} needs uncensored normal outcomes whose mean is linear in the effects and in real parameters, "
+            "which no SD uses."
+        )
+
+    def _is_quadratic(self, term: Term, coefficients: Array) -> bool:
+        kernel, parts, _ = kernel_of(term.log_density())
+        among = (
+            k
+            for k, part in enumerate(parts)
+            if self.structure.is_random(part) or np.isin(part.columns, coefficients).any()
+        )
+        return bool(kernel.is_quadratic_in(tuple(among)))
 
 
 def _method(likelihood: Likelihood) -> str:
@@ -142,6 +165,3 @@ def _method(likelihood: Likelihood) -> str:
     with np.errstate(all="ignore"):
         inputs, factors = objective.split(summit.anchor.point + np.vstack([np.zeros(objective.size), moves, -moves]))
         return objective.engine.method(inputs, np.moveaxis(factors, 0, -1))
-
-
-ALWAYS = [0]

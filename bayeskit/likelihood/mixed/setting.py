@@ -96,15 +96,19 @@ class Setting:
                 )
 
     @cached_property
+    def unscaled_terms(self) -> list[Term]:
+        """The typical terms, without whatever only scales the deviations."""
+        if not any(effect.is_scaled for effect in self.structure.effects):
+            return self.typical_terms
+        zeros = dict.fromkeys(self.structure.names, 0.0)
+        return [
+            term.informative()
+            for term in lower_terms(self.declaration, self.structure.layout, fixed=zeros, block=range(0))[0]
+        ]
+
+    @cached_property
     def unscaled(self) -> RowObjective:
-        """As `typical`, in coordinates of its own that leave out whatever only scales the deviations."""
-        layout, terms = self.structure.layout, self.typical_terms
-        if any(effect.is_scaled for effect in self.structure.effects):
-            lowered = lower_terms(
-                self.declaration, layout, fixed=dict.fromkeys(self.structure.names, 0.0), block=range(0)
-            )
-            terms = [term.informative() for term in lowered[0]]
-        return RowObjective(terms, layout, range(0))
+        return RowObjective(self.unscaled_terms, self.structure.layout, range(0))
 
     @cached_property
     def typical_fits(self) -> Array:
