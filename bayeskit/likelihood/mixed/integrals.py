@@ -24,14 +24,17 @@ from bayeskit.numerics.blocks import Pattern
 from bayeskit.numerics.newton import Local
 
 # The nodes on each axis that are tried in turn, for one effect in each group and for two.
-RUNGS = {1: (3, 5, 8, 13, 21, 33, 51, 81, 131, 211, 341, 551, 891, 1441), 2: (3, 5, 7, 10, 14, 20, 28, 40, 56, 80)}
+RUNGS = {
+    1: (3, 5, 8, 13, 21, 33, 51, 81, 131, 211, 341, 551, 891, 1441),
+    2: (3, 5, 7, 10, 14, 20, 28, 40, 56, 80, 113, 160, 226, 320),
+}
 # A rule is stable when the one before it differs by no more than this, in all, over a share of the groups.
 STABLE, ROUGHLY_STABLE = 1e-6, 2e-2
 # About this many rows make a share, for one effect and for two.
 SHARE = {1: 2000, 2: 400}
 # The gains at which a mode counts as found, where the value depends on it and where it only places the nodes.
 EXACT_MODE, ROUGH_MODE = 1e-20, 1e-3
-MOST_NODES_TIMES_ROWS = 30_000_000
+MOST_NODES_TIMES_ROWS = 8_000_000
 
 
 class Integral(Engine):
