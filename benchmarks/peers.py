@@ -1,7 +1,7 @@
 """Times bayeskit beside its peers in one run, on one thread each, and checks that the answers agree.
 
-Needs `Rscript` with MASS, survival, ordinal, lme4 and glmmTMB, and the `peers` dependency group. A peer that is absent is reported
-as skipped. Name tasks on the command line to run only those.
+Needs `Rscript` with MASS, survival, ordinal, lme4 and glmmTMB, and the `peers` dependency group. A peer that is
+absent is reported as skipped. Name tasks on the command line to run only those.
 """
 
 import os
@@ -333,15 +333,10 @@ def herds():
         )
         for label, nodes in (("quadrature", None), ("Laplace", 1))
     }
-    # glmmTMB has only Laplace's approximation, and each way differs from the other by about 1% of an interval.
+    roots = f"confint(glmmTMB::glmmTMB({model}), method = 'uniroot', level = L)"
+    # Quadrature and Laplace's approximation differ by about 1% of an interval here.
     return ours, {
-        "glmmTMB, Laplace": (
-            in_r(
-                data,
-                f"confint(glmmTMB::glmmTMB({model}), method = 'uniroot', level = L)[, 1:2] |> (\\(x) rbind(x[1:4, ], exp(x[5, ])))()",
-            ),
-            0.03,
-        ),
+        "glmmTMB, Laplace": (in_r(data, f"{{x <- {roots}[, 1:2]; rbind(x[1:4, ], exp(x[5, ]))}}"), 0.03),
         "lme4, 25 nodes": (in_r(data, f"confint(lme4::glmer({model}, nAGQ = 25), level = L)[c(2:5, 1), ]"), 0.03),
     }
 

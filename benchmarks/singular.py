@@ -33,7 +33,7 @@ TOLERANCE = 1e-3
 
 
 def faults_of(dense, fit, table, names):
-    """The brute force can only fall short, so a limit is wrong if it finds more there, and suspect if it never gets there."""
+    """Brute force can only fall short, so where it does it is given more starts."""
     faults = [f"the maximum is {gap:.2g} too low"] if (gap := dense.maximum({}) - fit.loglik) > 1e-6 else []
     for name in names:
         for row in table.loc[[name]].itertuples():
@@ -90,14 +90,10 @@ def main():
         lead = ours.loglik - theirs.loglik
         for seed in lead.index[lead < -1e-6]:
             ours.faults[seed].append(f"lme4's maximum is higher by {-lead[seed]:.2g}")
-        print(
-            f"  our log-likelihood less lme4's: {lead.min():.2g} to {lead.max():.2g}; over 1e-4 in {(lead > 1e-4).sum()}"
-        )
+        print(f"  ours less lme4's maximum: {lead.min():.2g} to {lead.max():.2g}; over 1e-4 in {(lead > 1e-4).sum()}")
         print(f"  lme4: {theirs.outcome.value_counts().to_dict()}; median {theirs.seconds.median():.2f} s")
     faulty = ours.faults[ours.faults.map(bool)]
-    print(
-        f"  bayeskit: {len(faulty)} with a fault; median {ours.seconds.median():.2f} s, longest {ours.seconds.max():.2f} s"
-    )
+    print(f"  bayeskit: {len(faulty)} faulty; median {ours.seconds.median():.2f} s, longest {ours.seconds.max():.2f} s")
     for seed, faults in faulty.items():
         print(f"  seed {seed}, {simulated(seed).random}: {'; '.join(faults)}")
     return int(len(faulty) > 0)

@@ -267,7 +267,8 @@ class Fit:
     def _text(self, table: pd.DataFrame, k: float | None) -> Text:
         origin = self._problem.declaration.origin
         groups = {effect.groups.name: len(effect.groups.levels) for effect in self._problem.declaration.effects}
-        facts = f"{self._problem.count:,.10g} rows{''.join(f', {count:,} {name} groups' for name, count in groups.items())}; "
+        facts = f"{self._problem.count:,.10g} rows; "
+        facts += "".join(f"{count:,} levels of {name}; " for name, count in groups.items())
         facts += f"{self.kind} likelihood; "
         facts += f"log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
         notes = [

@@ -281,7 +281,8 @@ def formula(
     `trials`, `offset` (on the link's scale), `weights` (frequencies), `event` (1 seen, 0 right-censored), `entry`
     (delayed entry) and `cluster` name columns. Another parameter of the family may be given a formula of its own,
     as in `sigma="~ group"`, or a known value, as in `nu=4`. `missing="drop"` leaves out incomplete rows, and says
-    so in print. `quadrature` is as in `Model.with_quadrature`. A formula's transforms run as Python, so treat it as code.
+    so in print. `quadrature` is as in `Model.with_quadrature`. A formula's transforms run as Python, so treat it
+    as code.
     """
     from bayeskit.declaration.formula.build import Formula
 

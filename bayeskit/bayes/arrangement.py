@@ -27,7 +27,7 @@ type Values = dict[str, Array]
 class Arrangement:
     """For a sampler: the `marginal` likelihood if the effects are integrated out, or else the `evidence` on each.
 
-    `starts` hold values of the parameters near the maximum. With none of these, effects are scaled from standard normals.
+    `starts` hold values of the parameters near the maximum. With none of these, effects are merely scaled.
     """
 
     starts: list[Values] = field(default_factory=list)

@@ -65,8 +65,7 @@ def add_conditioned(
             score = score[joins.row].inc(-joins.data * pt.concatenate(list(deviations.values()))[joins.col])
         count, factor = len(effect.groups.levels), [list(map(tensor, row)) for row in effect.factor]
         columns = [[factor[i][j] for i in components[j:]] for j in components]
-        pulls = [[_dot(list(evidence.information[:, i, j:].T), columns[j]) for i in components] for j in components]
-        root = cholesky_entries(lambda i, j, c=columns, p=pulls: 1.0 * (i == j) + _dot(c[i], p[j][i:]), len(components))
+        root = _precision_root(evidence.information, columns)
         solved: list[Tensor] = []
         for j in components:
             own = _dot(columns[j], [score[i * count : (i + 1) * count] for i in components[j:]])
@@ -81,6 +80,12 @@ def add_conditioned(
         pm.Potential(f"{safe(effect.names[0])}_prior", prior)
         deviations |= {name: _dot(row, standard[: len(row)]) for name, row in zip(effect.names, factor, strict=True)}
     return deviations
+
+
+def _precision_root(information: Array, columns: list[list[Tensor]]) -> list[list[Tensor]]:
+    """The Cholesky factor of I + LᵀAL in each group, where `columns` are those of L from the diagonal down."""
+    pulls = [[_dot(list(row[j:]), own) for row in np.moveaxis(information, 0, -1)] for j, own in enumerate(columns)]
+    return cholesky_entries(lambda i, j: 1.0 * (i == j) + _dot(columns[i], pulls[j][i:]), len(columns))
 
 
 def _dot(left: list[Tensor], right: list[Tensor]) -> Tensor:

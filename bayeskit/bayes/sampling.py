@@ -96,7 +96,7 @@ def _modes(declaration: Declaration, density: CompiledPosterior, rng: np.random.
             "at which every mean and scale is in its range."
         )
     if density.effect_count and (density.size > LONGEST or not density.arrangement.evidence):
-        # Unless they are measured from their conditional means, the effects' joint mode is far from the posterior's mass.
+        # The joint mode is too dear to find or, for effects that are merely scaled, far from the posterior's mass.
         chosen = possible[: max(len(density.arrangement.starts), 1)]
         return [unclimbed(density, point, density.size - density.effect_count) for point in chosen]
     if expect_one:

@@ -227,7 +227,7 @@ class Factorisation:
             return
         batch = len(self.logs)
         self._entries = np.hstack([np.moveaxis(join, 2, 0).reshape(batch, -1) for join in self._joins.values()])
-        schur = rest.gram(self._entries).reshape(batch, -1)
+        schur: Array = rest.gram(self._entries).reshape(batch, -1)
         schur *= -1
         for (f, g), places in rest.places.items():
             for place in places[: 1 + (f != g)]:

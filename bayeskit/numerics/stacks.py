@@ -1,4 +1,4 @@
-"""Linear algebra on very many tiny matrices, whose two axes come first so that each step is one long array operation."""
+"""Linear algebra on very many tiny matrices, whose two axes come first so that each step is one long operation."""
 
 from collections.abc import Callable
 from functools import cached_property, reduce
@@ -49,7 +49,7 @@ def cholesky_entries(entry: Callable[[int, int], Any], size: int) -> list[list[A
     """The rows of a lower Cholesky factor, for a matrix whose entries are expressions of any kind."""
     rows: list[list[Any]] = []
     for i in range(size):
-        rows.append(row := [])
+        rows.append(row := list[Any]())
         for j in range(i + 1):
             left = reduce(sub, map(mul, row[:j], rows[j][:j]), entry(i, j))
             row.append(left**0.5 if i == j else left / rows[j][j])

@@ -20,7 +20,7 @@ from bayeskit.likelihood.shapes import Shape
 from bayeskit.numerics.arrays import Array
 
 REFUSALS = {
-    "conditional": "Random effects are integrated out. To condition on each group's total instead, write strata(group).",
+    "conditional": "Random effects are integrated out. To condition on each group's total, write strata(group).",
     "partial": "It is for a Cox model.",
     "integrated": "It is not available with random effects. Their other parameters' priors are averaged by sample().",
     "estimated": "It is not available with random effects.",

@@ -238,10 +238,11 @@ class Integral(Engine):
                     )
                     misses[point] += (forced.values - rule.values) @ share.counts
         error = max(float(np.fmax.reduce(np.abs(misses) if self.nodes else errors, initial=0.0)), 1e-13)
+        stated = f"error in the log-likelihood up to {error:.2g} near the maximum"
         if self.nodes == 1:
-            return f"{way} Laplace's approximation (error in the log-likelihood up to {error:.2g} near the maximum)"
+            return f"{way} Laplace's approximation ({stated})"
         nodes = f"{self.nodes or f'up to {max(counts)}'} nodes{' on each axis' * (width > 1)}"
-        return f"{way} adaptive Gauss–Hermite quadrature ({nodes}; error in the log-likelihood up to {error:.1g} near the maximum)"
+        return f"{way} adaptive Gauss–Hermite quadrature ({nodes}; {stated})"
 
 
 def _require_smooth(terms: list[Term]) -> None:

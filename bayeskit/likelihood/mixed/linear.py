@@ -65,7 +65,8 @@ class Linear(Engine):
             raise _exact_fit()
         information = gram_of(design, weights) / (self.count * self.unit**2)
         self.whitener, self.resolution = whitening(structure, information, self.count)
-        rows = terms[0].rows if len(terms) == 1 else np.concatenate([term.rows for term in terms])
+        is_whole = len(terms) == 1 and len(terms[0].y) == len(structure.factors[0].groups.codes)
+        rows = slice(None) if is_whole else np.concatenate([term.rows for term in terms])
         self.products = CrossProducts(structure.pattern(rows), np.dot(self.whitener.T, design), columns, weights)
         self._alone = [self.products.of_factor(f) for f in range(len(structure.factors))]
         self.reduce = self._alone[0] if len(self._alone) == 1 else self.products

@@ -100,7 +100,7 @@ class _State:
 
 
 class Mode:
-    """The effects' mode for each of a batch of points, to within a gain of `tolerance`. `values` is NaN if not found."""
+    """The effects' mode at a batch of points, to within a gain of `tolerance`. `values` is NaN if not found."""
 
     def __init__(self, rows: Rows, inputs: Array, factors: Array, tolerance: float) -> None:
         self.rows, self._size = rows, inputs.shape[1]

@@ -74,7 +74,7 @@ class Quadrature:
         return mode.movement({(0, 0): by_curvature}, [slopes.sum(axis=1, keepdims=True)], is_direct=False)
 
     def information(self, size: int) -> Array:
-        """At one point, in its `size` inputs and the factor's entries: the mean information less the scores' variance."""
+        """In one point's `size` inputs and factor: the mean information less the scores' variance (Louis, 1982)."""
         rows, width = self.mode.rows, self.mode.rows.width
         information = np.zeros((size + width**2,) * 2)
         scores = np.zeros((len(information), *self._shares[:, 0].shape))
@@ -82,7 +82,7 @@ class Quadrature:
             rows.pieces, self._jets, self._row_shares(), rows.row_counts, strict=True
         ):
             # Each predictor moves along a design: with the inputs as it is, and with the factor times an effect.
-            moves = [
+            moves: list[tuple[int, Array, Array, int | None]] = [
                 (
                     k,
                     predictor.columns,
