@@ -131,8 +131,8 @@ class Resolver:
                 "cannot be indexed, summed or made a target. fit.effects() predicts it, and sample() draws it."
             )
         codes = effect.groups.codes_on(self.data) if self._groups else np.array(0)
-        deviation: Expression = Take(np.maximum(codes, 0), children=(effect.deviations[written.index],))
-        if (codes < 0).any():
+        deviation: Expression = Take(codes, children=(effect.deviations[written.index],))
+        if codes.min(initial=0) < 0:
             deviation = as_expression(codes >= 0) * deviation
         if effect.is_scaled:
             deviation = self(written.sd, rows) * deviation

@@ -76,7 +76,7 @@ class Coordinates:
             change = self._shift[:, involved][predictor.level - self.block.start] * predictor.level_weight[:, None]
         elif self._intercept in own:
             involved = own if not np.delete(self._means, own).any() else np.flatnonzero(self._means)
-            intercept = matrix[:, own == self._intercept]
+            intercept = matrix[:, np.flatnonzero(own == self._intercept)[0], None]
             change = -(intercept[:1] if (intercept == intercept[0]).all() else intercept) * self._means[involved]
         else:
             return own, matrix

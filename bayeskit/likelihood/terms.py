@@ -105,8 +105,12 @@ class Term:
 
     def informative(self) -> "Term":
         """Without the rows that have no weight, or whose outcome is certain whatever the parameters."""
-        keep = (self.weights > 0) & ~self.distribution.is_vacuous(self.known)
-        return self if keep.all() else self.take(keep)
+        is_vacuous = self.distribution.is_vacuous(self.known)
+        return (
+            self
+            if self.weights.min(initial=1) > 0 and not is_vacuous.any()
+            else self.take((self.weights > 0) & ~is_vacuous)
+        )
 
 
 def _confined(node: Node) -> list[tuple[Node, Range]]:

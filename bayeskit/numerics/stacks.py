@@ -64,13 +64,11 @@ class Sums:
 
     @cached_property
     def _matrix(self) -> sparse.csc_array:
-        length = len(self.codes)
-        return sparse.csc_array((np.ones(length), self.codes, np.arange(length + 1)), (self.count, length))
+        return self.weighted(np.ones(len(self.codes)))
 
-    def weighted(self, weights: Array, values: Array) -> Array:
-        """The sums of each row of the values times the weights, without forming those products."""
-        matrix = sparse.csc_array((weights, self._matrix.indices, self._matrix.indptr), self._matrix.shape)
-        return np.array([matrix @ row for row in values])
+    def weighted(self, weights: Array) -> sparse.csc_array:
+        """The matrix that gives weighted sums."""
+        return sparse.csc_array((weights, self.codes, np.arange(len(weights) + 1)), (self.count, len(weights)))
 
     def __call__(self, values: Array) -> Array:
         flat = values.reshape(-1, len(self.codes))

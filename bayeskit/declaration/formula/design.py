@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from formulaic import ModelSpec
 from formulaic.errors import DataMismatchWarning
+from formulaic.parser.types import Term
 
 from bayeskit.declaration.expressions import Constant, DataDependent, Dot, Expression
 from bayeskit.declaration.formula.parsing import Parsed
@@ -104,8 +105,6 @@ class LinearPredictor(DataDependent):
 
 
 def build_design(parsed: Parsed, data: pd.DataFrame) -> Design:
-    if [term.degree for term in parsed.terms] == [0] and not parsed.has_baseline:
-        return Design(ModelSpec(formula=parsed.terms), {}, ["Intercept"], ["Intercept"], data, np.ones((len(data), 1)))
     columns: dict[str, Any] = {}
     for name in parsed.predictors:
         values = frames.column(data, name)
@@ -121,10 +120,30 @@ def build_design(parsed: Parsed, data: pd.DataFrame) -> Design:
             columns[name] = frames.factor(values)
     levels = {name: getattr(values, "categories", None) for name, values in columns.items()}
     _check_size(parsed, columns, len(data))
-    matrix, spec = materialise(ModelSpec(formula=parsed.terms), columns, data.index)
-    terms = [str(row.term) if row.term.degree else "Intercept" for row in spec.structure for _ in row.columns]
+    spec, terms = ModelSpec(formula=parsed.terms), [str(term) if term.degree else "Intercept" for term in parsed.terms]
+    if terms and all(str(term) == "1" or _is_a_number_column(term, columns) for term in parsed.terms):
+        names, matrix = (
+            terms,
+            _side_by_side([columns[str(term)] if term.degree else 1.0 for term in parsed.terms], len(data)),
+        )
+    else:
+        matrix, spec = materialise(spec, columns, data.index)
+        terms = [str(row.term) if row.term.degree else "Intercept" for row in spec.structure for _ in row.columns]
+        names = list(spec.column_names)
     first = int(parsed.has_baseline)  # The intercept is then among the baselines.
-    return Design(spec, levels, list(spec.column_names)[first:], terms[first:], data, matrix[:, first:])
+    return Design(spec, levels, names[first:], terms[first:], data, matrix[:, first:])
+
+
+def _is_a_number_column(term: Term, columns: dict[str, Any]) -> bool:
+    is_plain = len(term.factors) == 1 and term.factors[0].eval_method.value == "lookup"
+    return is_plain and isinstance(columns.get(str(term)), np.ndarray)
+
+
+def _side_by_side(columns: list[Any], rows: int) -> Array:
+    """A design that needs no coding. A lone intercept takes no memory."""
+    if len(columns) == 1:
+        return np.broadcast_to(np.reshape(columns[0], (-1, 1)), (rows, 1))
+    return np.array(np.broadcast_arrays(*columns)).T
 
 
 def _check_size(parsed: Parsed, columns: dict[str, Any], rows: int) -> None:

@@ -4,6 +4,8 @@ import ast
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from formulaic import SimpleFormula
 from formulaic.errors import FormulaicError
@@ -99,7 +101,7 @@ def _sides(text: str, dot: list[str]) -> tuple[list[Term], list[Term]]:
     if re.search(r"[*^:/]", bare) and _terms_at_most(bare.partition("~")[2], len(dot)) > 50 * MOST_TERMS:
         raise _too_many_terms()
     try:
-        sides = DefaultFormulaParser().get_terms(text, context={"__formulaic_variables_available__": dot})
+        sides = _terms(text, tuple(dot) if "." in bare else ())
         left, right = sides.lhs, sides.rhs
     except (FormulaicError, SyntaxError, ValueError, AttributeError, RecursionError) as error:
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0]
@@ -111,6 +113,12 @@ def _sides(text: str, dot: list[str]) -> tuple[list[Term], list[Term]]:
     if len(right) > MOST_TERMS:
         raise _too_many_terms()
     return list(left), list(right)
+
+
+@lru_cache(maxsize=64)
+def _terms(text: str, dot: tuple[str, ...]) -> Any:
+    """Simulations and refits declare one formula many times."""
+    return DefaultFormulaParser().get_terms(text, context={"__formulaic_variables_available__": list(dot)})
 
 
 def _check_length(text: str) -> None:

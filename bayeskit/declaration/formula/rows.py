@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from formulaic import ModelSpec, SimpleFormula
 from formulaic.parser.types import Term
@@ -31,10 +32,10 @@ def usable_rows(
     """A copy of the named columns on the rows that count, and notes on the rows that do not."""
     if missing not in ("raise", "drop"):
         raise ModelError(f"missing= must be 'raise' or 'drop', not {missing!r}.")
-    data = pd.DataFrame({name: frames.column(frame, name).array for name in names}, index=frame.index, copy=True)
+    data = pd.DataFrame({name: frames.column(frame, name).array.copy() for name in names}, frame.index, copy=False)
     notes = []
-    gaps = data.isna().to_numpy()
-    if gaps.any():
+    if any(values.dtype != np.int64 and values.hasnans for _, values in data.items()):
+        gaps = data.isna().to_numpy()
         counts = ", ".join(
             f"{name!r} in {count:,}" for name, count in zip(names, gaps.sum(axis=0), strict=True) if count
         )

@@ -101,6 +101,7 @@ class MixedObjective(Objective):
         self._typical = None if is_normal else setting.typical
         trees = [*self.chart.trees, *(nodes.call("exp", tree) for tree in engine.extra)]
         self.linked = [self.bind(part) for part in dict.fromkeys(p for tree in trees for p in linked_predictors(tree))]
+        self.has_few_rows = False
         if self._typical:
             self.linked += self._typical.linked
             self.dispersions, self.has_few_rows = self._typical.dispersions, self._typical.has_few_rows

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy import sparse
 
 from bayeskit.likelihood.sufficiency import row_codes
 from bayeskit.numerics.arrays import Array
@@ -39,11 +40,12 @@ class CrossProducts:
     def __init__(self, pattern: Pattern, design: Array, columns: Array, weights: Array | None) -> None:
         self.pattern, self._rows = pattern, (design, columns, weights)
         weighted = design if weights is None else design * weights
-        self.blocks = pattern.blocks(lambda left, right: weighted[left, None, None] * design[right, None])
-        self.mixed = [
-            np.array([sums.weighted(row, columns) for row in weighted[own]])[:, :, None]
-            for sums, own in zip(pattern.levels, pattern.columns, strict=True)
-        ]
+        self.blocks: Blocks = {}
+        self.mixed: Vector = []
+        for (f, g), sums in pattern.rows.items():
+            summers = [sums.weighted(row) for row in weighted[pattern.columns[f]]]
+            self.blocks[f, g] = _applied(summers, design[pattern.columns[g]])
+            self.mixed += [_applied(summers, columns)] if f == g else []
         self.gram = gram_of(columns, weights)
         self.cost = pattern.cost * (1 + len(columns) // 8) + len(columns) ** 2
 
@@ -176,6 +178,10 @@ def gram_of(columns: Array, weights: Array | None) -> Array:
     weighted = columns if weights is None else columns * weights
     # BLAS is slow to multiply two matrices that are this long and thin.
     return np.vecdot(weighted[:, None], columns) if len(columns) <= 4 else weighted @ columns.T
+
+
+def _applied(matrices: list[sparse.csc_array], rows: Array) -> Array:
+    return np.array([[matrix @ row for row in rows] for matrix in matrices])[:, :, None]
 
 
 def _root(gram: Array) -> Array:

@@ -19,8 +19,11 @@ from bayeskit.likelihood.mixed.linear import Linear, shared_sigma
 from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.objective import RowObjective, escape_signs
+from bayeskit.likelihood.spreads import are_normal
 from bayeskit.likelihood.terms import Term, lower_terms
 from bayeskit.numerics.arrays import Array
+
+SAMPLED_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,14 @@ class Setting:
 
     @cached_property
     def coordinates(self) -> Coordinates:
-        return self.coordinates_of([(part, term.weights) for term in self.typical_terms for part in term.predictors])
+        pairs = [(part, term.weights) for term in self.typical_terms for part in term.predictors]
+        if len(self.terms) == 1 and len(self.terms[0].y) > 10 * SAMPLED_ROWS and are_normal(self.terms):
+            # Normal rows need only roughly white coordinates, and what some of the rows determine, all of them do.
+            some = np.random.default_rng(0).integers(len(self.terms[0].y), size=SAMPLED_ROWS)
+            sampled = self.coordinates_of([(part.take(some), weights[some]) for part, weights in pairs])
+            if sampled.size == self.structure.layout.size:
+                return sampled
+        return self.coordinates_of(pairs)
 
     @cached_property
     def typical(self) -> RowObjective:

@@ -64,9 +64,13 @@ class Structure:
 
     def random(self, predictor: Predictor, rows: int) -> Array:
         """A row for each effect."""
-        design, own = np.zeros((self.width, rows)), predictor.columns >= self.layout.size
-        design[predictor.columns[own] - self.layout.size] = predictor.matrix.T[own]
-        return design
+        count = len(self.fixed(predictor).columns)
+        design = np.broadcast_to(predictor.matrix.T[count:], (len(predictor.columns) - count, rows))
+        if len(design) == self.width:
+            return design
+        padded = np.zeros((self.width, rows))
+        padded[predictor.columns[count:] - self.layout.size] = design
+        return padded
 
     def typical(self, term: Term) -> Term:
         """The term with every deviation at zero."""
