@@ -139,6 +139,47 @@ def test_quadrature_at_both_extremes(clusters, size, sd):
     assert miss <= float(stated) < 20 * miss
 
 
+def test_a_huge_sd_between_groups_whose_outcomes_are_nearly_all_alike():
+    successes, g = np.array([0, 2, 0, 3, 0, 0, 3, 3, 0, 1]), np.repeat(np.arange(10), 3)
+    curve = bk.formula(
+        "y ~ 1 + (1 | g)", {"g": g, "y": 1 * (np.arange(30) % 3 < successes[g])}, "bernoulli"
+    ).likelihood("sd_g__Intercept")
+
+    def profile(sd):
+        eta = np.linspace(-9 * sd, 9 * sd, 20_001)
+        rows = np.exp(np.outer(successes, eta) + 3 * special.log_expit(-eta))
+        return -optimize.minimize_scalar(
+            lambda mean: -np.log(rows @ stats.norm.pdf(eta, mean, sd) * (eta[1] - eta[0])).sum()
+        ).fun
+
+    for k in (8, 1000):
+        assert profile(curve.interval(k).upper) - profile(curve.estimate) == pytest.approx(-np.log(k), abs=1e-5)
+
+
+def test_heavy_tails_give_a_group_several_modes():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(10), 6)
+    y = rng.normal(0, 3, 10)[g] + 0.3 * rng.standard_t(3, 60) + 6 * (np.arange(60) < 3)
+    fit = bk.formula("y ~ 1 + (1 | g)", {"g": g, "y": y}, "student_t", nu=3).fit()
+    intercept, sd, sigma = fit.estimates
+    z = np.linspace(-9, 9, 4001)
+    groups = stats.t.pdf(y[:, None], 3, intercept + sd * z, sigma).reshape(10, 6, -1).prod(axis=1)
+    assert fit.loglik == pytest.approx(np.log(groups @ stats.norm.pdf(z) * (z[1] - z[0])).sum(), abs=1e-6)
+
+
+def test_huge_counts_give_the_normal_model_of_their_logarithms():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(10), 3)
+    data = pd.DataFrame({"g": g, "y": rng.poisson(1e9 * np.exp(rng.normal(0, 0.5, 10))[g])})
+    ours = bk.formula("y ~ 1 + (1 | g)", data, "poisson").fit().intervals()
+    logs = bk.formula("y ~ 1", np.log(data.groupby("g").mean())).fit().intervals()
+    assert ours.iloc[:, :3].to_numpy() == pytest.approx(logs.iloc[:, :3].to_numpy(), rel=1e-3)
+
+
+def test_prediction_from_an_intercept_alone():
+    fit = one_way(np.arange(1, 10), 3).fit()
+    assert fit.predict({"g": [0, 7]}).tolist() == pytest.approx([5 - 3 * 17 / 18, 5])
+    assert bk.formula("y ~ 1", {"y": [1, 2, 6]}).fit().predict({"x": [0, 0]}).tolist() == pytest.approx([3, 3])
+
+
 def test_reml_is_refused_for_a_fixed_effect_and_between_fixed_effects(sleep):
     with pytest.raises(bk.NotApplicableError, match="modified"):
         sleep.likelihood("Days", kind="marginal")
@@ -335,6 +376,18 @@ def test_separation_beside_a_random_effect():
     table, others = model.fit().intervals(), model.with_data(data[data.arm != "c"]).fit().intervals()
     assert table.loc["arm[T.c]", ["estimate", "lower", "upper_status"]].tolist() == [-np.inf, -np.inf, "crossed"]
     assert table.loc[others.index].iloc[:, :3].to_numpy() == pytest.approx(others.iloc[:, :3].to_numpy(), rel=1e-5)
+
+
+def test_a_nonlinear_mean_with_two_equal_modes():
+    # Absorption and elimination can change places without changing the curve.
+    rng, g, t = np.random.default_rng(0), np.repeat(np.arange(6), 7), np.tile([0.25, 0.5, 1, 2, 4, 8, 16], 6)
+    y = np.exp(2 + rng.normal(0, 0.2, 6))[g] * (np.exp(-0.1 * t) - np.exp(-1.5 * t)) / 1.4 + rng.normal(0, 0.1, len(t))
+    first, second = bk.positive("first"), bk.positive("second")
+    shape = (bk.exp(-first * bk.col("t")) - bk.exp(-second * bk.col("t"))) / (second - first)
+    size = bk.latent("size", bk.Normal(bk.real("mean"), bk.positive("sd")), by="g")
+    model = bk.Model({"g": g, "t": t, "y": y}, y=bk.Normal(size * shape, bk.positive("sigma")).observe("y"))
+    slow, fast = model.likelihood("first").interval().pieces
+    assert slow[0] < 0.1 < slow[1] < fast[0] < 1.5 < fast[1]
 
 
 def test_variances_that_the_design_cannot_tell_apart(sleep):

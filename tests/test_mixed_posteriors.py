@@ -2,6 +2,7 @@
 
 import arviz as az
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import stats
 from singular_designs import simulated
@@ -77,3 +78,17 @@ def test_the_reference_cases_pass_their_diagnostics(case):
 def test_an_effect_is_centred_where_its_groups_say_much():
     assert [each.name for each in schools().to_pymc().free_RVs] == ["mu", "tau", "effect_z"]
     assert [each.name for each in schools(SE / 10).to_pymc().free_RVs] == ["mu", "tau", "effect"]
+
+
+def test_the_tree_holds_every_free_variable_of_the_graph():
+    data = bk.example("sleepstudy").assign(arm=lambda data: data.Subject % 2)
+    law = bk.Normal(bk.real("a", prior=bk.Normal(250, 50)), bk.positive("sd", by="arm", prior=bk.HalfNormal(50)))
+    level, day = bk.latent("level", law, by="Subject"), bk.latent("day", bk.Normal(0, 2), by="Days")
+    mean = level + day + bk.real("b", prior=bk.Normal(0, 20)) * bk.col("Days")
+    model = bk.Model(data, y=bk.Normal(mean, bk.positive("sigma", prior=bk.HalfNormal(50))).observe("Reaction"))
+    tree, graph = model.sample(seed=1), model.to_pymc()
+    point = {each.name: tree.posterior[each.name].to_numpy()[0, 0] for each in graph.free_RVs}
+    assert {"level", "day_z"} < point.keys()
+    held = pm.do(graph, point)
+    rows = held.compile_fn(held.observedlogp, inputs=[], mode="FAST_COMPILE")({})
+    assert rows == pytest.approx(float(tree["log_likelihood"]["y"][0, 0].sum()))

@@ -65,10 +65,12 @@ class GroupPredictions(Predictions):
         values = np.broadcast_to(weights @ self._at_estimates(mean, rows * len(weights)).reshape(-1, rows), len(index))
         if k is None:
             return pd.Series(values.copy(), index)
-        if self.effects == "predicted" or self._likelihood.keeps is not None:
+        if self._likelihood.keeps is not None:
+            raise NotApplicableError("REML holds no coefficient, so it gives no interval for a mean. Use model.fit().")
+        if self.effects == "predicted":
             raise NotApplicableError(
-                "A predicted effect is not a parameter, and REML holds no coefficient, so neither has a likelihood "
-                "interval. Use model.fit() with effects='zero' or effects='average', or sample()."
+                "A predicted effect is not a parameter, so it has no likelihood interval. "
+                "Pass effects='zero' or effects='average', or use sample()."
             )
         if not parameters_in(mean):
             return super()._predicted(resolver, mean, index, k)

@@ -6,12 +6,14 @@ import numpy as np
 
 from bayeskit.bayes.conditioning import Evidence, evidence_of
 from bayeskit.declaration.effects import Effect
+from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.model import Declaration
 from bayeskit.errors import BayeskitError
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.mixed.predicted import Predicted
 from bayeskit.likelihood.mixed.problem import MixedProblem
+from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.numerics.arrays import Array, spans
 
 # An effect is centred if a typical group's rows leave at most this share of its variance, and if all the groups
@@ -28,9 +30,11 @@ class Arrangement:
     """For a sampler: the `marginal` likelihood if the effects are integrated out, or else the `evidence` on each.
 
     `starts` hold values of the parameters near the maximum. With none of these, effects are merely scaled.
+    The `centred` effects are those that `to_pymc` would centre.
     """
 
     starts: list[Values] = field(default_factory=list)
+    centred: frozenset[str] = frozenset()
     marginal: MixedObjective | None = None
     evidence: list[Evidence] = field(default_factory=list)
 
@@ -45,10 +49,15 @@ def _fitted(declaration: Declaration) -> tuple[MixedProblem, Predicted] | None:
         return None
 
 
-def centred_effects(declaration: Declaration) -> list[Effect]:
-    """Those that are better as free variables themselves than scaled from standard normal ones."""
+def _centred(problem: MixedProblem, predicted: Predicted) -> frozenset[str]:
+    effects = (effect for effect in problem.declaration.effects if _is_well_informed(problem, predicted, effect))
+    return frozenset(name for effect in effects for name in effect.names)
+
+
+def centred_effects(declaration: Declaration) -> frozenset[str]:
+    """The names of those that are better as free variables themselves than scaled from standard normal ones."""
     fitted = _fitted(declaration) if declaration.effects else None
-    return [effect for effect in declaration.effects if fitted and _is_well_informed(*fitted, effect)]
+    return _centred(*fitted) if fitted else frozenset()
 
 
 def arranged(declaration: Declaration) -> Arrangement:
@@ -59,19 +68,25 @@ def arranged(declaration: Declaration) -> Arrangement:
     with np.errstate(all="ignore"):
         starts = list(map(problem.layout.natural, objective.free(objective.starts())))
         if _is_faster(problem, objective):
-            return Arrangement(starts, objective)
-        return Arrangement(starts, None, evidence_of(declaration, problem.structure, starts[0] | predicted.deviations))
+            return Arrangement(starts, _centred(*fitted), objective)
+        scaled, unscaled, values = (
+            starts[0] | predicted.deviations,
+            declaration.unscaled,
+            starts[0] | predicted.deviations,
+        )
+        for effect in (effect for effect in declaration.effects if effect.is_scaled):
+            for each in effect.components:
+                values[each.name] = scaled[each.name] * evaluate(declaration.by_level(effect, each.sd), scaled)
+        return Arrangement(
+            starts, _centred(*fitted), None, evidence_of(unscaled, Structure(unscaled, problem.layout), values)
+        )
 
 
 def _is_well_informed(problem: MixedProblem, predicted: Predicted, effect: Effect) -> bool:
     own = problem.structure.columns(effect)
     covariances = np.moveaxis(predicted.covariances[own, own][..., effect.groups.first_rows], -1, 0)
     left = np.clip(np.linalg.eigvalsh(np.nan_to_num(covariances, nan=1.0))[:, -1], 1e-12, 1.0)
-    return bool(
-        not effect.is_scaled
-        and np.median(left) < UNEXPLAINED
-        and np.sum(1 / left - 1 + np.log(left)) / 2 > CLEAR_OF_ZERO
-    )
+    return bool(np.median(left) < UNEXPLAINED and np.sum(1 / left - 1 + np.log(left)) / 2 > CLEAR_OF_ZERO)
 
 
 def _is_faster(problem: MixedProblem, objective: MixedObjective) -> bool:

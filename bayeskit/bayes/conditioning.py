@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from bayeskit.declaration.effects import Effect
-from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.model import Declaration
 from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.row_sums import RowSum
@@ -53,9 +52,8 @@ def evidence_of(declaration: Declaration, structure: Structure, values: dict[str
         kept = sparse.csr_array((blocks_of_information.ravel(), (rows.ravel(), columns.ravel())), own.shape)
         offset = score[start:] + kept @ held + slopes @ point[order[:start]]
         found.append(Evidence(effect, blocks_of_information, offset, slopes))
-        factor = np.zeros((width, width))
-        factor[np.tril_indices(width)] = [evaluate(entry, values)[0] for row in effect.factor for entry in row]
-        given = factor @ np.linalg.inv(np.eye(width) + factor.T @ blocks_of_information @ factor) @ factor.T
+        factor = effect.factors(values)
+        given = factor @ np.linalg.inv(np.eye(width) + factor.mT @ blocks_of_information @ factor) @ factor.mT
         regression = slopes.T @ sparse.csr_array((given.ravel(), (rows.ravel(), columns.ravel())), own.shape)
         score = score[:start] - regression @ (score[start:] + kept @ held) + slopes.T @ held
         information = (information[:start, :start] - regression @ slopes).tocsr()

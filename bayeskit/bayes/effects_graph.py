@@ -41,8 +41,7 @@ def add_effect(
         else:
             standard.append(pm.Normal(f"{name}_z", dims=list(levels)))
             deviations[component.name] = expected + own * standard[-1]
-            scale = tensor(declaration.by_level(effect, component.sd)) if effect.is_scaled else 1.0
-            pm.Deterministic(name, mean + scale * deviations[component.name], dims=list(levels))
+            pm.Deterministic(name, mean + deviations[component.name], dims=list(levels))
     return deviations
 
 

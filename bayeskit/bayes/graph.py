@@ -17,7 +17,6 @@ from bayeskit.bayes.strata_graph import observe_by_stratum
 from bayeskit.bayes.variables import Variable, plain_labels, require_priors, safe, variables
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.uniform import Uniform
-from bayeskit.declaration.effects import Effect
 from bayeskit.declaration.evaluation import parameters_in, reduction_weights
 from bayeskit.declaration.expressions import Apply, Constant, Dot, Expression, Fold, Reduce, Stack, Take
 from bayeskit.declaration.model import Declaration
@@ -54,7 +53,7 @@ def for_sampling(declaration: Declaration, arrangement: Arrangement) -> tuple[pm
         if arrangement.evidence:
             graph.parameters |= add_conditioned(arrangement.evidence, declaration, graph.parameters, graph.tensor)
         else:
-            graph.add_effects([])
+            graph.add_effects(frozenset())
         graph.add_observations()
     return model, {deviation.name: graph.parameters[deviation.name] for deviation in declaration.deviations}
 
@@ -120,16 +119,16 @@ class _Graph:
     """It begins with the priors."""
 
     def __init__(self, declaration: Declaration, model: pm.Model) -> None:
-        self.declaration, self.model, self.resolver = declaration, model, declaration.resolver()
+        self.declaration, self.model, self.resolver = declaration.unscaled, model, declaration.resolver()
         self.parameters: dict[str, Tensor] = {}
         self.tensor = Fold(self._visit)
         # The default prior of an intercept reads the other coefficients, so those come first.
         for variable in sorted(variables(declaration, joint=True), key=_has_dependent_prior):
             self._add_prior(variable)
 
-    def add_effects(self, centred: list[Effect]) -> None:
+    def add_effects(self, centred: frozenset[str]) -> None:
         for effect in self.declaration.effects:
-            self.parameters |= add_effect(self.model, self.declaration, effect, effect in centred, self.tensor)
+            self.parameters |= add_effect(self.model, self.declaration, effect, effect.names[0] in centred, self.tensor)
 
     def add_observations(self) -> None:
         if self.declaration.is_by_stratum:

@@ -59,7 +59,9 @@ def sample(
         trace = _run_nuts(density, main, whitened, draws, tune, CAREFUL_ACCEPTANCE, rng)
     points = main.to_point(trace["posterior"]["point"].to_numpy())
     values = density.natural(points, rng)
-    tree = build_tree(declaration, values, trace["sample_stats"].to_dataset(), log_likelihood)
+    tree = build_tree(
+        declaration, values, trace["sample_stats"].to_dataset(), log_likelihood, density.arrangement.centred
+    )
     check(tree, declaration)
     return tree
 

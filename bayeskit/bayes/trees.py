@@ -16,6 +16,7 @@ from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.terms import lower_terms, row_densities
 from bayeskit.numerics.arrays import Array, spans
+from bayeskit.numerics.special import quotient
 
 # Unless asked for, pointwise log-likelihoods are stored only up to this many values (200 MB).
 MOST_POINTWISE_VALUES = 25_000_000
@@ -33,7 +34,11 @@ type Outcomes = tuple[str, dict[str, Any], Array, Array | None]
 
 
 def build_tree(
-    declaration: Declaration, values: Values, statistics: xr.Dataset, log_likelihood: bool | None
+    declaration: Declaration,
+    values: Values,
+    statistics: xr.Dataset,
+    log_likelihood: bool | None,
+    centred: frozenset[str] = frozenset(),
 ) -> xr.DataTree:
     """`values` holds each parameter's draws by chain, draw and element."""
     posterior = xr.Dataset(coords={name: statistics[name] for name in CHAIN_AND_DRAW})
@@ -46,10 +51,7 @@ def build_tree(
         draws = draws_of(resolved, values)
         labels = {f"{safe(name)}_dim": plain_labels(resolver.labels(resolved))} if resolver.shape(resolved) else {}
         posterior[safe(name)] = _labelled(draws if labels else draws[..., 0], labels)
-    for effect in declaration.effects:
-        for component in effect.components:
-            draws = draws_of(declaration.by_level(effect, component), values)
-            posterior[safe(component.name)] = _labelled(draws, levels_of(effect))
+    posterior.update(_effects(declaration.unscaled, values, centred))
     kept = [
         name
         for name in (*PYMC_NAMES, "diverging", "energy", "energy_error", "step_size", "n_steps")
@@ -63,7 +65,7 @@ def build_tree(
         log_likelihood = statistics["diverging"].size * _pointwise_size(declaration) <= MOST_POINTWISE_VALUES
     groups["observed_data"], pointwise = xr.Dataset(), xr.Dataset()
     outcomes = _by_stratum if declaration.is_by_stratum else _by_row
-    for name, coordinate, y, densities in outcomes(declaration, values, log_likelihood):
+    for name, coordinate, y, densities in outcomes(declaration.unscaled, values, log_likelihood):
         dimensions = [*coordinate, *[f"{name}_component"] * (y.ndim - 1)]
         groups["observed_data"][name] = xr.DataArray(y, coordinate, dimensions)
         if densities is not None:
@@ -71,6 +73,25 @@ def build_tree(
     if pointwise:
         groups["log_likelihood"] = pointwise.assign_coords(posterior[list(CHAIN_AND_DRAW)].coords)
     return xr.DataTree.from_dict(groups)
+
+
+def _effects(declaration: Declaration, values: Values, centred: frozenset[str]) -> dict[str, xr.DataArray]:
+    """The effects, and then the PyMC graph's other free variables, which its predictive draws would otherwise redraw."""
+    effects, others = {}, {}
+    for effect in declaration.effects:
+        standard: list[Array] = []
+        for component, row in zip(effect.components, effect.factor, strict=True):
+            draws = draws_of(declaration.by_level(effect, component), values)
+            effects[safe(component.name)] = _labelled(draws, levels_of(effect))
+            if component.name not in centred:
+                *earlier, own = (evaluate(entry, values) for entry in row)
+                left = values[component.name] - sum(entry * z for entry, z in zip(earlier, standard, strict=True))
+                standard.append(quotient(left, own))
+                others[f"{safe(component.name)}_z"] = _labelled(standard[-1], levels_of(effect))
+    for variable in variables(declaration, joint=True):
+        if variable.members[0].matrix and len(variable.members) > 1:
+            others[variable.name] = _labelled(variable.join(values), {variable.dimension: variable.labels})
+    return effects | others
 
 
 def parameter_draws(declaration: Declaration, tree: xr.DataTree) -> dict[str, Array]:

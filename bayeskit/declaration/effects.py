@@ -157,6 +157,13 @@ class Effect:
         rows = zip(self.sds, cholesky_entries(self.correlation, len(self.names)), strict=True)
         return [[sd if isinstance(entry, float) else sd * entry for entry in row] for sd, row in rows]
 
+    def factors(self, values: Mapping[str, Array]) -> Array:
+        """The factor at these values, in the last two axes. The one before is for the groups, if it differs by them."""
+        entries = np.broadcast_arrays(*(evaluate(entry, values) for row in self.factor for entry in row))
+        factors = np.zeros((*entries[0].shape, len(self.names), len(self.names)))
+        factors[..., *np.tril_indices(len(self.names))] = np.stack(entries, axis=-1)
+        return factors
+
     def draw(self, values: Mapping[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         """New deviations for every group. The covariance may be singular."""
         sds, correlations = (

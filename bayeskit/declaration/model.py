@@ -71,6 +71,20 @@ class Declaration:
 
         return Fold(visit)(self.resolver()(written, rows=True))
 
+    @cached_property
+    def unscaled(self) -> "Declaration":
+        """The same observations, with every deviation at its own size. An effect's SDs may then be one for each group."""
+        if not any(effect.is_scaled for effect in self.effects):
+            return self
+        variant = replace(self, effects=(), derived={})
+        for effect in self.effects:
+            if effect.is_scaled:
+                sds = tuple(variant.by_level(effect, component.sd) for component in effect.components)
+                effect = replace(effect, sds=sds, is_scaled=False)
+            variant = replace(variant, effects=(*variant.effects, effect))
+        resolver = variant.resolver()
+        return replace(variant, observed={name: tie(name, each, resolver) for name, each in self.observations.items()})
+
     def with_quadrature(self, nodes: Any) -> "Declaration":
         if nodes is not None and not self.effects:
             raise ModelError("quadrature= is for a model with random effects, such as (1 | group). This one has none.")

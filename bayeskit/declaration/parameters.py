@@ -113,6 +113,7 @@ def _check_prior(parameter: Parameter, prior: Any) -> None:
     # An integer's prior is cut off at the parameter's bounds.
     if not (parameter.range.whole or parameter.range.covers(prior.prior_range())):
         example = "bk.Beta or bk.Uniform" if parameter.range.is_bounded else "bk.HalfNormal or bk.Gamma"
+        example = "bk.LKJCorr(eta=2)" if parameter.matrix else example
         raise ModelError(
             f"The prior {prior} spreads over {prior.prior_range()}, but {parameter.name!r} lies in "
             f"{parameter.range}. Choose a prior inside that range, such as {example}."

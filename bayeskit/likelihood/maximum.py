@@ -107,7 +107,7 @@ class Likelihood:
             return Maximum(face.maximum.summits, separation, face)
         self._check_bounded(best)
         reached = climbs if objective.has_walls else self._approached(climbs)
-        summits = _distinct([summit for _, summit in reached], objective.has_mirrors)
+        summits = _distinct([summit for _, summit in reached], objective)
         self._check_bounded(summits[0])
         if not summits[0].converged:
             raise _no_maximum(self.objective)
@@ -164,13 +164,15 @@ class Likelihood:
             )
 
 
-def _distinct(summits: list[Summit], has_mirrors: bool) -> list[Summit]:
+def _distinct(summits: list[Summit], objective: Objective) -> list[Summit]:
     kept: list[Summit] = []
     for summit in summits:
-        is_known = has_mirrors and bool(kept) and kept[-1].value - summit.value < 1e-6
-        if summit.value > summits[0].value - IRRELEVANT_DROP and not (
-            is_known or any(_same(summit, other) for other in kept)
-        ):
+        is_known = any(
+            _same(summit, other)
+            or (other.value - summit.value < 1e-6 and objective.is_mirror(other.anchor, summit.anchor.point))
+            for other in kept
+        )
+        if summit.value > summits[0].value - IRRELEVANT_DROP and not is_known:
             kept.append(summit)
     return kept
 

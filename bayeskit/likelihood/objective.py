@@ -48,7 +48,8 @@ class Objective(ABC):
     - `enough_gain`: a Newton step that promises less than this is taken on trust, since a Hessian is costly.
     - `logarithmic`: the coordinates that act through an exponential.
     - `knows_rivals`: its `rivals` are all the restarts that a profile needs.
-    - `has_mirrors`: changing some coordinates' signs changes nothing, so equally high modes are one.
+    - `has_mirrors`: changing some coordinates' signs changes nothing.
+    - `settles_on_levels`: even if its maximum is at infinity, that with the target held is not.
     """
 
     terms: list[Term]
@@ -61,6 +62,7 @@ class Objective(ABC):
     has_kinks: bool = False
     hides_modes: bool = False
     has_mirrors: bool = False
+    settles_on_levels: bool = False
     knows_rivals: bool = False
     dispersions: list[int] = []
     patience: int = 100
@@ -98,6 +100,10 @@ class Objective(ABC):
     def reach(self, point: Array) -> Array:
         """For each coordinate but the levels, a move that would change the model altogether, if one is known."""
         return np.where(self.logarithmic[self.levels :], 1.0, np.inf)
+
+    def is_mirror(self, frame: Frame, point: Array) -> bool:
+        """Whether a maximum that is as high as this frame's is the same one, but for signs."""
+        return False
 
     def rivals(self, point: Array, value: float, level: Level) -> Array:
         """Starts that may lead from a constrained maximum of this value to a higher one."""

@@ -102,8 +102,7 @@ class Tracer:
         """The profile at the height of `start`, climbing from there."""
         height = self.height.value(start) if height is None else height
         level = self.level(height)
-        # A folded maximum is irregular only in its target, which the level holds still.
-        plain |= self.objective.has_mirrors and not self.objective.dispersions
+        plain |= self.objective.settles_on_levels or (self.objective.has_mirrors and self.home.settled)
         summit = climb(self.objective, start, level, steps=25) if plain else None
         if summit is None or not summit.settled:
             summit = approach(self.objective, start, level, self.home)

@@ -116,10 +116,11 @@ def whitening(structure: Structure, gram: Array, count: float) -> tuple[Array, A
     for effect in structure.effects:
         own = structure.columns(effect)
         norms = np.sqrt(gram.diagonal()[own])
-        if not (norms > 0).all() or np.linalg.eigvalsh(gram[own, own] / norms / norms[:, None])[0] < 1e-13:
+        if not (norms > 0).all():
+            raise NotEstimableError(f"No row depends on the effect {effect.names[int(norms.argmin())]!r}. Remove it.")
+        if np.linalg.eigvalsh(gram[own, own] / norms / norms[:, None])[0] < 1e-13:
             raise NotEstimableError(
-                f"The data cannot show how {listing(effect.names)} vary: one is zero in every row, or is aliased with "
-                "the others. Remove it."
+                f"The effects {listing(effect.names)} are aliased: one's column is a combination of the others. Remove it."
             )
         lower = np.linalg.cholesky(gram[own, own][::-1, ::-1]).T[::-1, ::-1]
         whitener[own, own] = solve_triangular(lower, np.eye(len(lower)), lower=True)

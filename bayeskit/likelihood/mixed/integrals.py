@@ -12,8 +12,10 @@ from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.kernels import kernel_of
 from bayeskit.likelihood.mixed.engines import EXACT, Engine, Slopes, whitening
+from bayeskit.likelihood.mixed.ladders import MOST_AROUND_ONE_MODE, RUNGS, Ladder
 from bayeskit.likelihood.mixed.modes import Mode, Piece, Rows
 from bayeskit.likelihood.mixed.quadrature import Quadrature
+from bayeskit.likelihood.mixed.rules import around_the_mode, hermite_nodes
 from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.objective import linked_predictors
 from bayeskit.likelihood.sufficiency import WORTH_REDUCING, fingerprint, row_arrays, without_repeats
@@ -23,18 +25,16 @@ from bayeskit.numerics.arrow import Arrow
 from bayeskit.numerics.blocks import Pattern
 from bayeskit.numerics.newton import Local
 
-# The nodes on each axis that are tried in turn, for one effect in each group and for two.
-RUNGS = {
-    1: (3, 5, 8, 13, 21, 33, 51, 81, 131, 211, 341, 551, 891, 1441),
-    2: (3, 5, 7, 10, 14, 20, 28, 40, 56, 80, 113, 160, 226, 320),
-}
 # A rule is stable when the one before it differs by no more than this, in all, over a share of the groups.
 STABLE, ROUGHLY_STABLE = 1e-6, 2e-2
 # About this many rows make a share, for one effect and for two.
 SHARE = {1: 2000, 2: 400}
 # The gains at which a mode counts as found, where the value depends on it and where it only places the nodes.
 EXACT_MODE, ROUGH_MODE = 1e-20, 1e-3
-MOST_NODES_TIMES_ROWS = 8_000_000
+# Under heavy tails, a group of more rows than this is taken to have one mode that matters.
+MOST_ROWS_FOR_MANY_MODES = 200
+# With this much information in each group, the scores' variance cancels too many digits of the mean information.
+SHARP = 1e6
 
 
 class Integral(Engine):
@@ -72,7 +72,7 @@ class Integral(Engine):
                 f"quadrature={nodes} needs one grouping factor with one or two effects. Leave it out, for Laplace's."
             )
         self.nodes = nodes if is_small and not self.is_exact else 1
-        self._terms, self._rungs, self._stable_within = terms, dict[int, int](), STABLE
+        self._terms, self._has_heavy_tails = terms, any(term.distribution.has_heavy_tails for term in terms)
 
     @cached_property
     def _shares(self) -> list[Rows]:
@@ -103,6 +103,7 @@ class Integral(Engine):
         Behind a link, one is taken as a row's noise.
         """
         gram, squares = np.zeros(self.whitener.shape), np.zeros(len(inputs))
+        self._is_sharp, groups = False, len(self._structure.factors[0].groups.levels)
         for term, piece in zip(terms, pieces, strict=True):
             linked = [predictor for node in term.arguments.values() for predictor in linked_predictors(node)]
             jet = piece.jet([np.broadcast_to(part.at(inputs), len(term.y)) for part in piece.predictors], 2)
@@ -110,6 +111,7 @@ class Integral(Engine):
                 zip(kernel_of(term.log_density())[1], piece.predictors, strict=True)
             ):
                 bends = np.abs(jet[k, k])
+                self._is_sharp |= k in piece.designs and written in linked and bends.sum() > SHARP * groups
                 weights = term.weights if written in linked or not 0 < bends.sum() < np.inf else bends
                 squares[predictor.columns] += (
                     weights @ np.broadcast_to(predictor.matrix, (len(weights), len(predictor.columns))) ** 2
@@ -145,7 +147,9 @@ class Integral(Engine):
         _, first, repeats = np.unique(keys, return_index=True, return_counts=True)
         counts[first] = repeats
         sizes *= counts > 0
-        length = 10 * WORTH_REDUCING if self.nodes == 1 else SHARE[self._structure.width]
+        length = (
+            10 * WORTH_REDUCING if self.nodes == 1 else SHARE[self._structure.width] // (1 + 3 * self._has_heavy_tails)
+        )
         share_of = np.where(sizes > 0, (np.cumsum(sizes) - sizes) // length, -1)
         by_share: dict[int, list[Term]] = {}
         for term, own in zip(terms, owners, strict=True):
@@ -153,15 +157,28 @@ class Integral(Engine):
                 by_share.setdefault(share, []).append(term.take(rows))
         return [self.rows_of(own, counts=counts) for share, own in by_share.items() if share >= 0]
 
+    def _new_ladders(self, tolerance: float) -> list[Ladder]:
+        def has_many_modes(share: Rows) -> bool:
+            sizes = share.pattern.levels[0](share.joined([piece.weights for piece in share.pieces]))
+            return self._has_heavy_tails and bool(sizes.min() <= MOST_ROWS_FOR_MANY_MODES)
+
+        return [Ladder(share, tolerance, has_many_modes(share)) for share in self._shares]
+
+    @cached_property
+    def _ladders(self) -> list[Ladder]:
+        return self._new_ladders(STABLE)
+
     def rough(self) -> "Integral":
+        if self.nodes is not None:
+            return self
         engine = copy.copy(self)
-        engine._shares, engine._rungs, engine._stable_within = self._shares, {}, ROUGHLY_STABLE
+        engine._ladders, engine._shares = self._new_ladders(ROUGHLY_STABLE), self._shares
         return engine
 
     def at(self, inputs: Array, factors: Array) -> Slopes:
         values, own, slopes = np.zeros(len(inputs)), np.zeros(inputs.shape), np.zeros(factors.shape)
         for index, share in enumerate(self._shares):
-            count = (self.nodes or RUNGS[share.width][self._rungs.get(index, 2)]) ** share.width
+            count = self.nodes**share.width if self.nodes else self._ladders[index].nodes
             for batch in spans(len(inputs), 100_000 // (count * share.length)):
                 logs, parts = self._of_share(index, inputs[batch], factors[..., batch])
                 values[batch] += logs @ share.counts
@@ -171,49 +188,31 @@ class Integral(Engine):
         return values, own, slopes
 
     def _of_share(self, index: int, inputs: Array, factors: Array) -> tuple[Array, list[tuple[Array, Array]]]:
-        if self.nodes is None:
-            rule = self._stable(index, inputs, factors, 1)[0]
-            return rule.values, [rule.gradient()]
-        mode = Mode(self._shares[index], inputs, factors, EXACT_MODE)
-        if self.nodes > 1:
-            rule = Quadrature(mode, (self.nodes,) * mode.rows.width, 1)
-            return rule.values, [rule.gradient(), rule.movement()]
+        share, nodes = self._shares[index], self.nodes
+        mode = Mode(share, inputs, factors, EXACT_MODE if nodes or self._is_sharp else ROUGH_MODE)
+        if nodes is None:
+            settled = self._ladders[index].climb(mode, factors, 1)
+            if not (self._is_sharp and settled.nodes <= MOST_AROUND_ONE_MODE and not self._has_heavy_tails):
+                return settled.quadrature.values, [settled.quadrature.gradient()]
+            nodes = settled.nodes
+        if nodes > 1:
+            counts = (nodes,) * share.width
+            quadrature = Quadrature(mode, around_the_mode(mode, counts), 1)
+            return quadrature.values, [quadrature.gradient(), quadrature.movement(hermite_nodes(counts)[0])]
         by_curvature = {pair: -block / 2 for pair, block in mode.factorisation.inverse().items()}
         return mode.values - mode.factorisation.logs / 2, [mode.movement(by_curvature, None, is_direct=True)]
 
-    def _stable(self, index: int, inputs: Array, factors: Array, order: int) -> tuple[Quadrature, int, Array]:
-        """The first stable rule, or else the last; its nodes; and each point's difference from the rule before it."""
-        share, rung = self._shares[index], self._rungs.get(index, 2)
-        rungs = [count for count in RUNGS[share.width] if count**share.width * share.length <= MOST_NODES_TIMES_ROWS]
-        rungs = rungs if len(rungs) > 2 else list(RUNGS[share.width][:3])
-        mode = Mode(share, inputs, factors, ROUGH_MODE)
-        # An axis that moves the rows less, as one does in a nearly singular covariance, needs fewer nodes.
-        lengths = np.nan_to_num(np.linalg.norm(factors, axis=0)).max(axis=1) + 1e-300
-
-        def on(rung: int, order: int) -> Quadrature:
-            counts = np.maximum(np.ceil(rungs[rung] * lengths / lengths.max()), rung + 2)
-            return Quadrature(mode, tuple(counts.astype(int).tolist()), order)
-
-        before = on(rung - 1, 0).values
-        while True:
-            rule = on(rung, order)
-            changes = np.abs(rule.values - before) @ share.counts
-            change = np.fmax.reduce(changes - 1e-12 * np.abs(before) @ share.counts, initial=0.0)
-            if change <= self._stable_within or rung == len(rungs) - 1:
-                # The next evaluation is probably near this one, and starts from the rule that should then do.
-                self._rungs[index] = rung - int(change < 1e-2 * self._stable_within and rung > 1)
-                return rule, rungs[rung], changes
-            before, rung = rule.values, rung + 1
-
     def local(self, inputs: Array, entries: Array, basis: Array) -> Local:
         size = len(inputs)
-        if self.nodes is not None:
+        if self.nodes is not None or self._is_sharp:
             return self.wholly_differenced(inputs, entries, basis, self.scales)
         flat = basis.reshape(len(basis), -1)
         axes = np.block([[np.eye(size), np.zeros((size, flat.shape[1]))], [np.zeros((len(flat), size)), flat]])
         local, factors = Local(0.0, np.zeros(len(axes)), Arrow.zeros(0, len(axes))), np.tensordot(entries, basis, 1)
-        for index, share in enumerate(self._shares):
-            rule = self._stable(index, inputs[None], factors[..., None], 2)[0]
+        for share, ladder in zip(self._shares, self._ladders, strict=True):
+            rule = ladder.climb(
+                Mode(share, inputs[None], factors[..., None], ROUGH_MODE), factors[..., None], 2
+            ).quadrature
             gradient = np.concatenate([part.ravel() for part in rule.gradient()])
             information = Arrow.of(axes @ rule.information(size) @ axes.T)
             local = local.plus(Local(float(rule.values[0] @ share.counts), axes @ gradient, information))
@@ -225,24 +224,24 @@ class Integral(Engine):
         width, way = self._structure.width, "the likelihood with the random effects integrated out by"
         if len(self._structure.factors) > 1 or width not in RUNGS:
             return f"{way} Laplace's approximation, whose error was not estimated"
-        counts, errors, misses = [], np.zeros(len(inputs)), np.zeros(len(inputs))
-        for index, share in enumerate(self._shares):
-            for point in spans(len(inputs), 1):
-                self._rungs[index] = 1
-                rule, count, changes = self._stable(index, inputs[point], factors[..., point], 0)
-                counts.append(count)
-                errors[point] += changes
+        rules, errors = dict[str, int](), np.zeros(len(inputs))
+        for point in spans(len(inputs), 1):
+            for share, ladder in zip(self._shares, self._new_ladders(STABLE), strict=True):
+                mode = Mode(share, inputs[point], factors[..., point], EXACT_MODE)
+                settled = ladder.climb(mode, factors[..., point], 0)
+                used, nodes, changes = settled.quadrature, settled.nodes, settled.changes
                 if self.nodes is not None:
-                    forced = Quadrature(
-                        Mode(share, inputs[point], factors[..., point], EXACT_MODE), (self.nodes,) * share.width, 0
-                    )
-                    misses[point] += (forced.values - rule.values) @ share.counts
-        error = max(float(np.fmax.reduce(np.abs(misses) if self.nodes else errors, initial=0.0)), 1e-13)
-        stated = f"error in the log-likelihood up to {error:.2g} near the maximum"
+                    used, nodes = Quadrature(mode, around_the_mode(mode, (self.nodes,) * width), 0), self.nodes
+                    changes = (used.values - settled.quadrature.values) @ share.counts
+                rules[used.rule.name] = max(rules.get(used.rule.name, 0), nodes)
+                errors[point] += changes
+        error = max(float(np.fmax.reduce(np.abs(errors), initial=0.0)), 1e-13)
+        stated = f"(error in the log-likelihood up to {error:.2g} near the maximum)"
         if self.nodes == 1:
-            return f"{way} Laplace's approximation ({stated})"
-        nodes = f"{self.nodes or f'up to {max(counts)}'} nodes{' on each axis' * (width > 1)}"
-        return f"{way} adaptive Gauss–Hermite quadrature ({nodes}; {stated})"
+            return f"{way} Laplace's approximation {stated}"
+        each = " on each axis" * (width > 1)
+        ways = (f"{name} with {'up to ' * (not self.nodes)}{nodes} nodes{each}" for name, nodes in rules.items())
+        return f"{way} {', or where that is unstable by '.join(ways)} {stated}"
 
 
 def _require_smooth(terms: list[Term]) -> None:

@@ -106,7 +106,9 @@ class Linear(Engine):
                     f"Each {factor.groups.name} has no more rows than effects, so those cannot be told from the "
                     "residual. Remove an effect or, if each row's own SD is known, give that as sigma in bk.Model."
                 )
-            if self.count > effects + len(self.columns) and alone.within[-1, -1] <= self.count * self._rounding**2:
+            within, noise = alone.within, self.count * self._rounding**2
+            left = within[-1, -1] - within[-1, :-1] @ np.linalg.lstsq(within[:-1, :-1], within[:-1, -1], 1e-10)[0]
+            if self.count > effects + len(self.columns) and left <= noise + 1e-14 * within[-1, -1]:
                 raise _exact_fit()
 
     def restricted(self) -> "Linear":

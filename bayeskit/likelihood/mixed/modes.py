@@ -147,6 +147,13 @@ class Mode:
         pairs = zip(self.rows.pieces, self.arguments(effects), strict=True)
         return [piece.jet(arguments, order, is_whole) for piece, arguments in pairs]
 
+    def log_integrand(self, effects: Array, order: int) -> tuple[Array, list[Jet], Array]:
+        """For one grouping factor: each group's, at each of its nodes. Also the rows' jets and effects there."""
+        sums = self.rows.pattern.levels[0]
+        at_rows = np.take(effects, sums.codes, -1)
+        jets = self.jets_at(at_rows, order)
+        return sums(self.rows.joined([jet[()] for jet in jets])) - np.sum(effects**2, axis=0) / 2, jets, at_rows
+
     def _state(self, effects: Vector) -> _State:
         jets = self.jets_at(self.rows.pattern.at_rows(effects)[:, 0], 2, is_whole=False)
         densities = self.rows.joined([jet[()] for jet in jets])

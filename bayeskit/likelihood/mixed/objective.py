@@ -19,12 +19,14 @@ from bayeskit.likelihood.objective import Objective, RowObjective, linked_predic
 from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow
-from bayeskit.numerics.newton import Level, Local, Smooth, maximise
+from bayeskit.numerics.newton import Frame, Level, Local, Smooth, maximise
 
 # In resolutions: how far from a boundary a search begins.
 FLOOR = 0.3
 # From this many groups for each of its components, an effect is not expected to add a mode.
 MANY_GROUPS = 50
+# Below this many, a wide covariance of rank one can also fit a few groups closely.
+VERY_FEW_GROUPS = 4
 # The gain at which a search for another mode stops.
 ROUGH_GAIN = 1e-4
 
@@ -158,6 +160,10 @@ class MixedObjective(Objective):
             )
         return reach
 
+    def is_mirror(self, frame: Frame, point: Array) -> bool:
+        own = self.engine.columns
+        return bool((np.abs(point - frame.point)[own] < 0.3 * np.linalg.norm(frame.solver.root[own], axis=1)).all())
+
     @cached_property
     def rough(self) -> "MixedObjective":
         engine = self.engine.rough()
@@ -188,7 +194,8 @@ class MixedObjective(Objective):
             )
             if ascent is not None:
                 lead = ascent.frame.local.value + ascent.frame.gain - value
-                if lead > ROUGH_GAIN / 10 or -drop < lead < -10 * ROUGH_GAIN:
+                is_another = lead < -10 * ROUGH_GAIN or not self.is_mirror(ascent.frame, point)
+                if lead > ROUGH_GAIN / 10 or (drop and lead > -drop and is_another):
                     found.append(ascent.frame.point)
         return np.reshape(found, (len(found), self.size))
 
@@ -205,10 +212,13 @@ class MixedObjective(Objective):
                 np.linalg.norm(block) + resolution,
                 [np.linalg.cholesky(block @ block.T * (1 + 1e-9 * np.eye(len(block))) + least**2)],
             )
-            if len(part.spread.effect.groups.levels) < MANY_GROUPS * part.spread.width and not self.engine.is_costly:
+            count = len(part.spread.effect.groups.levels)
+            if count < MANY_GROUPS * part.spread.width and not self.engine.is_costly:
                 changed = [least, 3 * size * np.eye(len(block))]
                 for row in self.engine.whitener[own, own] if part.spread.width > 1 else ():
                     changed.append(size * (np.eye(len(row)) - np.outer(row, row) / (row @ row)) + least)
+                for sign in (1, -1) if part.spread.width > 1 and count < VERY_FEW_GROUPS * part.spread.width else ():
+                    changed.append(least + 2 * size * np.outer(sign ** np.arange(len(block)), np.eye(len(block))[0]))
             elif np.linalg.svd(block, compute_uv=False).min() > least[0, 0]:
                 continue
             for each in changed:

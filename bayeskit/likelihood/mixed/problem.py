@@ -132,17 +132,29 @@ class MixedProblem(Problem):
 
     def coefficients(self, subject: str) -> Array:
         """The positions of a normal linear model's coefficients. For any other, says that the `subject` needs one."""
-        setting, terms = self.setting, self.setting.unscaled_terms
-        means = [term.arguments.get("mu") for term in terms]
-        if setting.plain is None and are_normal(terms) and all(isinstance(mean, Predictor) for mean in means):
-            columns = np.unique(np.concatenate([mean.columns for mean in nodes.predictors(*means)]))
-            is_apart = not any(np.isin(part.columns, columns).any() for part in setting.spread_predictors)
-            if is_apart and all(self._is_quadratic(term, columns) for term in setting.terms):
-                return columns
-        raise NotApplicableError(
-            f"{subject} needs uncensored normal outcomes whose mean is linear in the effects and in real parameters, "
-            "which no SD uses."
-        )
+        setting, read = self.setting, []
+        for term, typical in zip(setting.terms, setting.unscaled_terms, strict=False):
+            if not are_normal([term]):
+                raise NotApplicableError(
+                    f"{subject} needs uncensored normal outcomes, one in each row, and {term.name!r} is not that."
+                )
+            if not self.structure.has_effects(term):
+                raise NotApplicableError(
+                    f"{subject} needs a random effect in every observation, and {term.name!r} has none."
+                )
+            if not isinstance(mean := typical.arguments["mu"], Predictor):
+                raise NotApplicableError(
+                    f"{subject} needs a mean that is linear in parameters with no bounds, and that of {term.name!r} "
+                    "is not. If it is linear, declare them with bk.real."
+                )
+            read.append(mean.columns)
+        columns = np.unique(np.concatenate(read))
+        is_shared = any(np.isin(part.columns, columns).any() for part in setting.spread_predictors)
+        if is_shared or not all(self._is_quadratic(term, columns) for term in setting.terms):
+            raise NotApplicableError(
+                f"{subject} needs a mean that is linear in the effects, and SDs that do not depend on that mean."
+            )
+        return columns
 
     def _is_quadratic(self, term: Term, coefficients: Array) -> bool:
         kernel, parts, _ = kernel_of(term.log_density())

@@ -1,51 +1,28 @@
-"""Adaptive Gauss–Hermite quadrature over each group's effects, centred and scaled at their mode."""
-
-from functools import cache, lru_cache, reduce
+"""Each group's integral over its effects by a rule of nodes, with its derivatives."""
 
 import numpy as np
 from scipy import sparse
-from scipy.special import roots_hermitenorm
 
 from bayeskit.likelihood.mixed.modes import Mode
+from bayeskit.likelihood.mixed.rules import Rule
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.stacks import plus_identity, product, transposed
-
-# A node this many conditional SDs from the mode has no weight left in floating point.
-FURTHEST = 36.0
-
-
-@cache
-def _axis(count: int) -> tuple[Array, Array]:
-    nodes, weights = roots_hermitenorm(count)
-    nodes, weights = nodes[np.abs(nodes) < FURTHEST], weights[np.abs(nodes) < FURTHEST]
-    return nodes, np.log(weights / weights.sum()) + nodes**2 / 2
-
-
-@lru_cache(maxsize=256)
-def rule(counts: tuple[int, ...]) -> tuple[Array, Array]:
-    """The nodes, with an axis for their components first, and the log of each weight over the normal density."""
-    nodes, logs = zip(*map(_axis, counts), strict=True)
-    grid = np.array([axis.ravel() for axis in np.meshgrid(*nodes, indexing="ij")])
-    return grid[:, :, None, None], reduce(np.add.outer, logs).reshape(-1, 1, 1)
 
 
 class Quadrature:
     """For one grouping factor. `values` holds each group's log integral, for each of the mode's batch."""
 
-    def __init__(self, mode: Mode, counts: tuple[int, ...], order: int) -> None:
-        self.mode, rows = mode, mode.rows
-        self._nodes, logs = rule(counts)
-        self._sums = rows.pattern.levels[0]
-        self._effects = mode.effects[0] + product(transposed(mode.factorisation.root), self._nodes)
-        self._at_rows = np.take(self._effects, self._sums.codes, -1)
-        self._jets = mode.jets_at(self._at_rows, order)
-        logs = logs + self._sums(rows.joined([jet[()] for jet in self._jets])) - np.sum(self._effects**2, axis=0) / 2
+    def __init__(self, mode: Mode, rule: Rule, order: int) -> None:
+        self.mode, self.rule, rows = mode, rule, mode.rows
+        self._sums, self._effects = rows.pattern.levels[0], rule.effects
+        logs, self._jets, self._at_rows = mode.log_integrand(rule.effects, order)
+        logs += rule.logs
         # A far node may overflow, where the integrand is nothing anyway.
         top = np.fmax.reduce(logs, axis=0)
         self._shares = np.exp(np.fmax(logs - top, -745.0))
         totals = self._shares.sum(axis=0)
         self._shares /= totals
-        self.values = top + np.log(totals) - mode.factorisation.logs / 2 + 0 * mode.values
+        self.values = top + np.log(totals)
         if order and self._shares.min() < 1e-200:
             for piece, jet in zip(rows.pieces, self._jets, strict=True):
                 matters = np.take(self._shares, self._sums.codes[piece.rows], -1) > 1e-200
@@ -64,11 +41,11 @@ class Quadrature:
             by_loading.append({k: np.einsum("kbn,qkbn->qbn", weighted[k], effects) for k in piece.designs})
         return self.mode.gradient(by_row, by_loading)
 
-    def movement(self) -> tuple[Array, Array]:
-        """The part of the gradient that comes from the nodes following the mode."""
+    def movement(self, nodes: Array) -> tuple[Array, Array]:
+        """For these standard nodes placed around the mode, the part of the gradient that comes from their following it."""
         mode, root = self.mode, self.mode.factorisation.root
         slopes = (self._sums(mode.scores(self._jets)) - self._effects) * self._shares
-        moments = plus_identity(product(self._nodes, transposed(product(root, slopes))))
+        moments = plus_identity(product(nodes, transposed(product(root, slopes))))
         lower = moments * (np.tri(len(root)) - np.eye(len(root)) / 2)[..., None, None]
         by_curvature = -product(transposed(root), product(lower + transposed(lower), root)) / 2
         return mode.movement({(0, 0): by_curvature}, [slopes.sum(axis=1, keepdims=True)], is_direct=False)

@@ -79,6 +79,7 @@ def carried_over(likelihood: Likelihood) -> Callable[[MixedObjective], Array]:
         points = source.starts()[:1]
         with suppress(BayeskitError):
             points = np.array([summit.anchor.point for summit in likelihood.summits])
+            objective.settles_on_levels = likelihood.summits[0].settled
         pairs = list(zip(source.free(points), source.split(points)[1], strict=True))
         return np.array([objective.placed(free, factor, _floor(objective, factor)) for free, factor in pairs])
 
