@@ -25,8 +25,8 @@ from bayeskit.numerics.newton import Frame, Level, Local, Smooth, maximise
 FLOOR = 0.3
 # From this many groups for each of its components, an effect is not expected to add a mode.
 MANY_GROUPS = 50
-# Below this many, a wide covariance of rank one can also fit a few groups closely.
-VERY_FEW_GROUPS = 4
+# Below this many, a wide covariance of rank one, at some angle, may fit a group or two exactly.
+VERY_FEW_GROUPS, ANGLES = 7, np.pi * (np.arange(6) + 0.5) / 6
 # The gain at which a search for another mode stops.
 ROUGH_GAIN = 1e-4
 
@@ -217,8 +217,8 @@ class MixedObjective(Objective):
                 changed = [least, 3 * size * np.eye(len(block))]
                 for row in self.engine.whitener[own, own] if part.spread.width > 1 else ():
                     changed.append(size * (np.eye(len(row)) - np.outer(row, row) / (row @ row)) + least)
-                for sign in (1, -1) if part.spread.width > 1 and count < VERY_FEW_GROUPS * part.spread.width else ():
-                    changed.append(least + 2 * size * np.outer(sign ** np.arange(len(block)), np.eye(len(block))[0]))
+                for angle in ANGLES if part.spread.width == 2 and count < VERY_FEW_GROUPS else ():
+                    changed.append(least + 4 * size * np.outer([np.cos(angle), np.sin(angle)], [1, 0]))
             elif np.linalg.svd(block, compute_uv=False).min() > least[0, 0]:
                 continue
             for each in changed:
