@@ -47,8 +47,7 @@ class Objective(ABC):
     - `patience`: the Newton steps that are spent on a constrained maximum that lies at infinity.
     - `enough_gain`: a Newton step that promises less than this is taken on trust, since a Hessian is costly.
     - `logarithmic`: the coordinates that act through an exponential.
-    - `knows_rivals`: its `rivals` are all the restarts that a profile needs.
-    - `has_mirrors`: changing some coordinates' signs changes nothing.
+    - `has_mirrors`: changing some coordinates' signs changes nothing. Its `rivals` are then a profile's restarts.
     - `settles_on_levels`: even if its maximum is at infinity, that with the target held is not.
     """
 
@@ -63,7 +62,6 @@ class Objective(ABC):
     hides_modes: bool = False
     has_mirrors: bool = False
     settles_on_levels: bool = False
-    knows_rivals: bool = False
     dispersions: list[int] = []
     patience: int = 100
     advice: str = "Give rough values with start=, or simplify the model."

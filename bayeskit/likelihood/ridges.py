@@ -148,7 +148,7 @@ class Ridges:
             spread = 1.0
         spread, far = (min(spread, 1.0), 10.0) if self.quantity.is_logarithmic else (spread, 1e3 * spread)
         restarts = np.zeros((0, objective.size))
-        if not objective.unimodal and not objective.knows_rivals and not self._is_nearly_quadratic():
+        if not objective.unimodal and not objective.has_mirrors and not self._is_nearly_quadratic():
             restarts = np.vstack(
                 [home.anchor.point, objective.starts()[:: max(len(objective.starts()) // RESTARTS, 1)]]
             )

@@ -227,28 +227,28 @@ class Tracer:
         return last
 
     def drops(self, origin: Knot, heights: Array) -> Array:
-        """The profile at each height. Other ridges are sought at every one only if a sample of them shows any."""
-        drops, has_switched = self._drops(origin, heights, every=1 + len(heights) // RESTARTED_HEIGHTS)
-        return self._drops(origin, heights, every=1)[0] if has_switched and len(heights) >= RESTARTED_HEIGHTS else drops
+        """The profile at each height, working outwards from `origin` on either side.
 
-    def _drops(self, origin: Knot, heights: Array, every: int) -> tuple[Array, bool]:
-        """Working outwards from `origin` on either side. Also whether a restart ever found a higher ridge."""
-        has_switched = False
-        drops = np.full(len(heights), -np.inf)
+        Other ridges are sought at a sample of the heights, and back from any at which one was found.
+        """
+        drops, every = np.full(len(heights), -np.inf), 1 + len(heights) // RESTARTED_HEIGHTS
         order = np.argsort(np.abs(heights - origin.height))
         for side in (heights >= origin.height, heights < origin.height):
-            knot, is_level = origin, False
+            knot, is_level, unchecked = origin, False, list[tuple[int, Knot]]()
             for remaining, index in reversed(list(enumerate(order[side[order]][::-1]))):
                 height = float(heights[index])
                 if not is_level:
                     step = max(2 * self.spread, abs(knot.height - self.height_at_home))
                     history, is_level = self._outwards(knot, height, step, -NOTHING if np.isinf(height) else -np.inf)
                     is_level = is_level and self._is_level(history, 1e-5, self.spread)
-                    knot = history[-1] if remaining % every and not is_level else self.best(history[-1])
-                    has_switched |= knot is not history[-1]
+                    is_checked = is_level or not remaining % every
+                    knot = self.best(history[-1]) if is_checked else history[-1]
+                    for earlier, passed in unchecked if knot is not history[-1] else ():
+                        drops[earlier] = self.best(passed).drop if np.isfinite(drops[earlier]) else -np.inf
+                    unchecked = [] if is_checked else [*unchecked, (index, knot)]
                 if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread:
                     drops[index] = knot.drop
-        return drops, has_switched
+        return drops
 
     def _is_level(self, history: list[Knot], tolerance: float, distance: float) -> bool:
         """Whether the walk has covered `distance`, and the profile has at most about `tolerance` left to change."""

@@ -17,7 +17,7 @@ from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.blocks import Blocks, Factorisation, Pattern, Vector
 from bayeskit.numerics.stacks import product
 
-MOST_STEPS = 80
+MOST_STEPS, MOST_SHORTENINGS = 80, 20
 # Third derivatives are differenced from second ones, over this share of a predictor's conditional SD.
 THIRD_STEP = 3e-5
 
@@ -134,7 +134,9 @@ class Mode:
                 break
             # Convergence is quadratic, so the step that is about to be taken needs no check.
             is_done = ~(gains > 1e-2 * np.sqrt(tolerance))
-            state = self._searched(state, steps)
+            state, is_stuck = self._searched(state, steps)
+            if is_stuck.any(axis=-1).all():
+                break
         self.effects, self.values = state.effects, np.where(is_done, state.values, np.nan)
 
     def arguments(self, effects: Array) -> Iterator[list[Array]]:
@@ -159,15 +161,16 @@ class Mode:
         densities = self.rows.joined([jet[()] for jet in jets])
         return _State(effects, jets, self.rows.by_unit(densities, [-(part**2) / 2 for part in effects]))
 
-    def _searched(self, state: _State, steps: Vector) -> _State:
+    def _searched(self, state: _State, steps: Vector) -> tuple[_State, Array]:
+        """A higher state, and the parts that could not be raised at all."""
         shares = np.ones(state.values.shape)
-        for _ in range(30):
+        for _ in range(MOST_SHORTENINGS):
             trial = self._state([own + shares * step for own, step in zip(state.effects, steps, strict=True)])
             is_worse = ~(trial.values >= state.values - 1e-11 * (1 + np.abs(state.values))) & np.isfinite(state.values)
             if not is_worse.any():
                 break
             shares[is_worse] /= 4
-        return trial
+        return trial, is_worse
 
     def scores(self, jets: list[Jet]) -> Array:
         """Each row's slope in its effects."""

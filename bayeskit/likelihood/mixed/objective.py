@@ -13,7 +13,6 @@ from bayeskit.likelihood.mixed.engines import Engine
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.restricted import Restricted
 from bayeskit.likelihood.mixed.setting import Setting
-from bayeskit.likelihood.modes import is_regression
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.objective import Objective, RowObjective, linked_predictors, linked_restraint
 from bayeskit.likelihood.quantities import Height
@@ -107,7 +106,6 @@ class MixedObjective(Objective):
         if self._typical:
             self.linked += self._typical.linked
             self.dispersions, self.has_few_rows = self._typical.dispersions, self._typical.has_few_rows
-        self.knows_rivals = self._typical is None or is_regression(self.terms)
         self.logarithmic = np.zeros(self.size, dtype=bool)
         for predictor in self.linked:
             self.logarithmic[predictor.columns] = True
