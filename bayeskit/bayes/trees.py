@@ -76,7 +76,7 @@ def build_tree(
 
 
 def _effects(declaration: Declaration, values: Values, centred: frozenset[str]) -> dict[str, xr.DataArray]:
-    """The effects, and then the PyMC graph's other free variables, which its predictive draws would otherwise redraw."""
+    """The effects, then the PyMC graph's other free variables, which its predictive draws would otherwise redraw."""
     effects, others = {}, {}
     for effect in declaration.effects:
         standard: list[Array] = []

@@ -73,7 +73,7 @@ class Declaration:
 
     @cached_property
     def unscaled(self) -> "Declaration":
-        """The same observations, with every deviation at its own size. An effect's SDs may then be one for each group."""
+        """The same observations with every deviation at its own size. An SD may then have a value for each group."""
         if not any(effect.is_scaled for effect in self.effects):
             return self
         variant = replace(self, effects=(), derived={})

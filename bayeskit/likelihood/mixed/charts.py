@@ -24,6 +24,9 @@ from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.nodes import Node, Predictor, call
 from bayeskit.numerics.arrays import Array
 
+# In an engine's resolutions: how far from a singular covariance a search begins.
+FLOOR = 0.3
+
 
 @dataclass(frozen=True, eq=False)
 class Spread:

@@ -120,7 +120,7 @@ def whitening(structure: Structure, gram: Array, count: float) -> tuple[Array, A
             raise NotEstimableError(f"No row depends on the effect {effect.names[int(norms.argmin())]!r}. Remove it.")
         if np.linalg.eigvalsh(gram[own, own] / norms / norms[:, None])[0] < 1e-13:
             raise NotEstimableError(
-                f"The effects {listing(effect.names)} are aliased: one's column is a combination of the others. Remove it."
+                f"The effects {listing(effect.names)} are aliased: one is a combination of the others. Remove it."
             )
         lower = np.linalg.cholesky(gram[own, own][::-1, ::-1]).T[::-1, ::-1]
         whitener[own, own] = solve_triangular(lower, np.eye(len(lower)), lower=True)

@@ -67,7 +67,7 @@ def profile(problem: MixedProblem, kind: str, target: Target) -> Profile:
     found = about.profile(getattr(about, kind), quantity := about.quantity(target))
     if quantity.contrast is not None and about.kept:
         coefficients = quantity.contrast.coefficients(problem.layout.size)
-        free = problem.shared(f"declared {kind}", lambda: declared(getattr(problem.root, kind)))[0]
+        free = declared(getattr(problem.root, kind))[0]
         own = sorted(about.kept)
         if not np.isfinite(free[own]).all() and getattr(problem.root, kind).finite.summits[0].settled:
             with np.errstate(invalid="ignore"):
@@ -83,7 +83,7 @@ class MixedEstimates(Estimates):
 
     @cached_property
     def _declared(self) -> tuple[Array, Array]:
-        return self.problem.shared(f"declared {self.kind}", lambda: declared(self.likelihood))
+        return declared(self.likelihood)
 
     @cached_property
     def _is_folded(self) -> Array:

@@ -24,7 +24,7 @@ MOST_NODES_TIMES_ROWS = 8_000_000
 
 @dataclass(frozen=True)
 class Settled:
-    """The first stable quadrature or else the last, with its most nodes on an axis, and its change from the one before."""
+    """The first stable quadrature or else the last, its most nodes on an axis, and its change from the one before."""
 
     quadrature: Quadrature
     nodes: int

@@ -8,68 +8,16 @@ import numpy as np
 
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.coordinates import Coordinates
-from bayeskit.likelihood.mixed.charts import Chart, Part
+from bayeskit.likelihood.mixed.charts import FLOOR, Chart
 from bayeskit.likelihood.mixed.engines import Engine
+from bayeskit.likelihood.mixed.inputs import Inputs
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.restricted import Restricted
+from bayeskit.likelihood.mixed.rivals import climbed_elsewhere, varied
 from bayeskit.likelihood.mixed.setting import Setting
-from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.objective import Objective, RowObjective, linked_predictors, linked_restraint
-from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.arrow import Arrow
-from bayeskit.numerics.newton import Frame, Level, Local, Smooth, maximise
-
-# In resolutions: how far from a boundary a search begins.
-FLOOR = 0.3
-# From this many groups for each of its components, an effect is not expected to add a mode.
-MANY_GROUPS = 50
-# Below this many, a wide covariance of rank one, at some angle, may fit a group or two exactly.
-VERY_FEW_GROUPS, ANGLES = 7, np.pi * (np.arange(6) + 0.5) / 6
-# The gain at which a search for another mode stops.
-ROUGH_GAIN = 1e-4
-
-
-class Inputs:
-    """An engine's inputs, and then its factor's entries, as functions of an objective's points."""
-
-    def __init__(self, objective: "MixedObjective") -> None:
-        engine, chart, total = objective.engine, objective.chart, objective.coordinates.total
-        trees, self.count = [*engine.extra, *chart.trees], len(engine.columns) + len(engine.extra)
-        mix = np.eye(len(engine.columns) + len(trees))
-        mix[self.count :, self.count :] = chart.mix
-        offsets, slopes = np.zeros(len(mix)), np.zeros((len(mix), objective.size))
-        slopes[np.arange(len(engine.columns)), engine.columns] = 1.0
-        self._curved: list[tuple[Array, Height]] = []
-        for index, tree in enumerate(trees, len(engine.columns)):
-            if isinstance(tree, Predictor):
-                offsets[index], slopes[index] = tree.offset[0], objective.contrasts(tree.coefficients(total))
-            elif isinstance(tree, np.ndarray):
-                offsets[index] = tree[0]
-            else:
-                self._curved.append((mix[:, index], Height(tree, objective)))
-        self._offsets, self._slopes = mix @ offsets, mix @ slopes
-
-    def at(self, points: Array) -> tuple[Array, Callable[[Array], Array]]:
-        """Their values, and what turns gradients in them into gradients in the points."""
-        values, curved = self._offsets + points @ self._slopes.T, []
-        for weights, height in self._curved:
-            own, slopes = height.slopes(points)
-            values += np.outer(own, weights)
-            curved.append((weights, slopes))
-        return values, lambda gradients: sum(
-            ((gradients @ weights)[:, None] * slopes for weights, slopes in curved), gradients @ self._slopes
-        )
-
-    def through(self, function: Smooth, point: Array) -> Local:
-        """A function of them, as one of the point."""
-        curved = [(weights, height.local(point)) for weights, height in self._curved]
-        inner = function(sum((weights * own.value for weights, own in curved), self._offsets + self._slopes @ point))
-        slopes = sum((np.outer(weights, own.gradient) for weights, own in curved), self._slopes)
-        information = slopes.T @ inner.information.dense @ slopes
-        for weights, own in curved:
-            information += (inner.gradient @ weights) * own.information.dense
-        return Local(inner.value, inner.gradient @ slopes, Arrow.of(information))
+from bayeskit.numerics.newton import Frame, Level, Local, Smooth
 
 
 class MixedObjective(Objective):
@@ -93,7 +41,10 @@ class MixedObjective(Objective):
         self.setting, self.engine, self.coordinates, self.kept = setting, engine, coordinates, kept
         self._find_starts, self.terms, self.size = find_starts, setting.typical_terms, coordinates.size
         self.chart, self._plain = Chart(setting.spreads, engine.whitener, kept), setting.plain
-        self._inputs, self._best_singular = Inputs(self), best_singular or (lambda: [np.inf] * len(setting.spreads))
+        self._inputs, self._best_singular = (
+            Inputs(self, engine, self.chart),
+            best_singular or (lambda: [np.inf] * len(setting.spreads)),
+        )
         self.constant = engine.constant + (self._plain.constant if self._plain else 0.0)
         self.enough_gain = engine.enough_gain
         self.has_walls = bool(self._plain and self._plain.has_walls)
@@ -102,10 +53,10 @@ class MixedObjective(Objective):
         self._typical = None if is_normal else setting.typical
         trees = [*self.chart.trees, *(nodes.call("exp", tree) for tree in engine.extra)]
         self.linked = [self.bind(part) for part in dict.fromkeys(p for tree in trees for p in linked_predictors(tree))]
-        self.has_few_rows = False
+        self.has_few_rows = bool(self._typical and self._typical.has_few_rows)
         if self._typical:
             self.linked += self._typical.linked
-            self.dispersions, self.has_few_rows = self._typical.dispersions, self._typical.has_few_rows
+            self.dispersions = self._typical.dispersions
         self.logarithmic = np.zeros(self.size, dtype=bool)
         for predictor in self.linked:
             self.logarithmic[predictor.columns] = True
@@ -174,56 +125,7 @@ class MixedObjective(Objective):
     def rivals(self, point: Array, value: float, level: Level) -> Array:
         """Other modes lie at or near a singular covariance, so there are none above the best such fit."""
         parts = [part for part, best in zip(self.chart.parts, self._best_singular(), strict=True) if value < best + 0.5]
-        starts = self.varied(point, parts)
-        return self.climbed_elsewhere(point, starts, level, 0.0)
-
-    def climbed_elsewhere(self, point: Array, starts: Array, level: Level | None, drop: float) -> Array:
-        """Where rough climbs from the starts end, unless that is back at this maximum or `drop` below it."""
-        found = []
-        value = self.rough.values(point[None])[0] if len(starts) else np.nan
-        for start in starts:
-            start = level.project(start) if level else start
-            ascent = (
-                None
-                if start is None
-                else maximise(
-                    self.rough.local, start, self.logarithmic, level, steps=25, has_mirrors=True, enough=ROUGH_GAIN
-                )
-            )
-            if ascent is not None:
-                lead = ascent.frame.local.value + ascent.frame.gain - value
-                is_another = lead < -10 * ROUGH_GAIN or not self.is_mirror(ascent.frame, point)
-                if lead > ROUGH_GAIN / 10 or (drop and lead > -drop and is_another):
-                    found.append(ascent.frame.point)
-        return np.reshape(found, (len(found), self.size))
-
-    def varied(self, point: Array, parts: list[Part]) -> Array:
-        """The point with each of these covariances lifted clear of being singular and, if its groups are few, also
-        nearly nothing, much wider, or with one component nearly gone."""
-        if not parts:
-            return np.zeros((0, self.size))
-        free, factor, found = self.free(point), self.split(point[None])[1][0], []
-        for part in (part for part in parts if part.folded):
-            own, resolution = part.spread.columns, self.engine.resolution[part.spread.columns.start]
-            least, block = FLOOR * resolution * np.eye(part.spread.width), np.nan_to_num(factor[own, own])
-            size, changed = (
-                np.linalg.norm(block) + resolution,
-                [np.linalg.cholesky(block @ block.T * (1 + 1e-9 * np.eye(len(block))) + least**2)],
-            )
-            count = len(part.spread.effect.groups.levels)
-            if count < MANY_GROUPS * part.spread.width and not self.engine.is_costly:
-                changed = [least, 3 * size * np.eye(len(block))]
-                for row in self.engine.whitener[own, own] if part.spread.width > 1 else ():
-                    changed.append(size * (np.eye(len(row)) - np.outer(row, row) / (row @ row)) + least)
-                for angle in ANGLES if part.spread.width == 2 and count < VERY_FEW_GROUPS else ():
-                    changed.append(least + 4 * size * np.outer([np.cos(angle), np.sin(angle)], [1, 0]))
-            elif np.linalg.svd(block, compute_uv=False).min() > least[0, 0]:
-                continue
-            for each in changed:
-                moved = factor.copy()
-                moved[own, own] = each
-                found.append(self.placed(free, moved))
-        return np.reshape(found, (len(found), self.size))
+        return climbed_elsewhere(self, point, varied(self, point, parts), level, 0.0)
 
     def escaping(self, point: Array | None) -> list[Array]:
         return self._typical.escaping(point) if self._typical else []

@@ -12,6 +12,7 @@ from bayeskit.likelihood.mixed.estimates import declared, settled_point
 from bayeskit.likelihood.mixed.integrals import EXACT_MODE, Integral
 from bayeskit.likelihood.mixed.modes import Mode
 from bayeskit.likelihood.mixed.objective import MixedObjective
+from bayeskit.likelihood.mixed.pieces import Pieces
 from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.numerics.arrays import Array
 
@@ -57,9 +58,8 @@ class Predicted:
         setting = self._setting
         terms = [term for term in setting.terms if setting.structure.has_effects(term)]
         with np.errstate(all="ignore"):
-            engine = Integral(setting.structure, terms, setting.coordinates, 1, self._objective.engine)
-            rows = engine.rows_of(terms, np.arange(len(setting.structure.factors[0].groups.codes)))
-            return Mode(rows, self._point[None, engine.columns], self._factor[..., None], EXACT_MODE)
+            pieces = Pieces(setting.structure, terms, setting.coordinates, self._objective.engine)
+            return Mode(pieces.whole(), self._point[None, pieces.columns], self._factor[..., None], EXACT_MODE)
 
     @cached_property
     def deviations(self) -> dict[str, Array]:

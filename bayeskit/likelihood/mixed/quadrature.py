@@ -42,7 +42,7 @@ class Quadrature:
         return self.mode.gradient(by_row, by_loading)
 
     def movement(self, nodes: Array) -> tuple[Array, Array]:
-        """For these standard nodes placed around the mode, the part of the gradient that comes from their following it."""
+        """For these standard nodes around the mode, the part of the gradient that comes from their following it."""
         mode, root = self.mode, self.mode.factorisation.root
         slopes = (self._sums(mode.scores(self._jets)) - self._effects) * self._shares
         moments = plus_identity(product(nodes, transposed(product(root, slopes))))

@@ -21,7 +21,7 @@ ZOOMS, ZOOM_POINTS = 6, 33
 
 @dataclass(frozen=True)
 class Rule:
-    """`effects` has axes (component, node, batch, group). `logs` are those of the nodes' weights, over √2π for each axis."""
+    """`effects` has axes (component, node, batch, group). `logs` are of the weights, over √2π for each axis."""
 
     name: str
     effects: Array

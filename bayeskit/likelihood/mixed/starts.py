@@ -10,9 +10,10 @@ from bayeskit.errors import BayeskitError
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.climbing import Summit, climb
 from bayeskit.likelihood.maximum import IRRELEVANT_DROP, Likelihood
-from bayeskit.likelihood.mixed.charts import Part
+from bayeskit.likelihood.mixed.charts import FLOOR, Part
 from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.objective import MixedObjective
+from bayeskit.likelihood.mixed.rivals import climbed_elsewhere, varied
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.shortcuts import plane
 from bayeskit.numerics.arrays import Array
@@ -35,10 +36,10 @@ def first_starts(objective: MixedObjective) -> Array:
         guesses = np.vstack([guesses, objective.standard(stated)])
     summit = climb(objective, guesses[0], steps=30)
     if summit is None or not summit.settled:
-        return np.vstack([guesses, objective.varied(guesses[0], objective.chart.parts)])
+        return np.vstack([guesses, varied(objective, guesses[0], objective.chart.parts)])
     unclear = [part for part in objective.chart.parts if not _is_clear(objective, summit, part)]
-    others = np.vstack([guesses[1:], objective.varied(summit.point, unclear)])
-    return np.vstack([summit.frame.point, objective.climbed_elsewhere(summit.point, others, None, IRRELEVANT_DROP)])
+    others = np.vstack([guesses[1:], varied(objective, summit.point, unclear)])
+    return np.vstack([summit.frame.point, climbed_elsewhere(objective, summit.point, others, None, IRRELEVANT_DROP)])
 
 
 def _last_pivot(objective: MixedObjective, part: Part) -> Array:
@@ -89,7 +90,7 @@ def carried_over(likelihood: Likelihood) -> Callable[[MixedObjective], Array]:
 def _floor(objective: MixedObjective, factor: Array) -> float:
     """A maximum that is inside the ranges is carried over as it is."""
     is_inside = np.linalg.svd(factor / objective.engine.resolution[:, None], compute_uv=False).min() > 0.01
-    return 1e-9 if is_inside else 0.3
+    return 1e-9 if is_inside else FLOOR
 
 
 def _linear_guesses(objective: MixedObjective) -> Array:
