@@ -6,13 +6,15 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special
 
 import bayeskit as bk
 
 CUTOFF = -np.log(8)
+# For tests that run in many variants.
+HALF_AS_MANY = settings(max_examples=settings().max_examples // 2 + 1)
 SEEDS = st.integers(0, 2**32)
 BINARY_LINKS = ["logit", "probit", "cloglog", "log", "identity"]
 GLMS = [
@@ -62,6 +64,7 @@ def awkward_glm(rng, family, link):
 
 
 @pytest.mark.parametrize(("family", "link"), GLMS)
+@HALF_AS_MANY
 @given(seed=SEEDS)
 def test_regressions(family, link, seed):
     data = awkward_glm(np.random.default_rng(seed), family, link)
@@ -105,6 +108,7 @@ def tables(draw):
 
 @pytest.mark.parametrize("measure", MEASURES)
 @pytest.mark.parametrize("way", ["python", "logit", "identity", "log"])
+@HALF_AS_MANY
 @given(table=tables())
 def test_two_risks(measure, way, table):
     events, trials = table

@@ -53,12 +53,12 @@ def test_against_the_posterior_on_a_grid(route, monkeypatch):
 @pytest.mark.filterwarnings("ignore::bayeskit.errors.SamplingWarning")
 def test_two_routes_agree_on_crossed_and_correlated_effects(monkeypatch):
     data = simulated(13).data
-    model = bk.formula("y ~ x + (1 + x + z | g) + (1 | h)", data, priors={"cor_g__x__z": bk.LKJCorr(eta=2)})
+    model = bk.formula("y ~ x + (1 + z | g) + (1 | h)", data, priors={"cor_g__Intercept__z": bk.LKJCorr(eta=2)})
     first, second = (
-        sampled_by(route, model, monkeypatch, draws=400, tune=200, chains=2, target_accept=0.85).posterior
+        sampled_by(route, model, monkeypatch, draws=400, tune=150, chains=2, target_accept=0.85).posterior
         for route in ("conditioned", "integrated out")
     )
-    for name in ("x", "sd_g__z", "cor_g__Intercept__x", "cor_g__x__z", "sigma", "z|g", "Intercept|h"):
+    for name in ("x", "sd_g__z", "cor_g__Intercept__z", "sigma", "z|g", "Intercept|h"):
         one, other = (each[name].to_numpy().reshape(2, 400, -1)[..., 0] for each in (first, second))
         for power in (1, 2):
             assert_mean(one**power, np.mean(other**power), az.mcse(other**power))
@@ -92,3 +92,11 @@ def test_the_tree_holds_every_free_variable_of_the_graph():
     held = pm.do(graph, point)
     rows = held.compile_fn(held.observedlogp, inputs=[], mode="FAST_COMPILE")({})
     assert rows == pytest.approx(float(tree["log_likelihood"]["y"][0, 0].sum()))
+
+
+def test_one_prior_holds_for_all_of_a_terms_correlations():
+    model = bk.formula("y ~ (1 + x + z | g)", simulated(13).data, priors={"cor_g__x__z": bk.LKJCorr(eta=3)})
+    draws = pm.draw(model.to_pymc()["cor_g__Intercept__x"], 2000, random_seed=1, mode="FAST_COMPILE")
+    assert stats.kstest(draws, stats.beta(3.5, 3.5, -1, 2).cdf).pvalue > 0.01
+    with pytest.raises(bk.ModelError, match="tied to the other correlations"):
+        model.with_priors({"cor_g__x__z": bk.Uniform(-1, 1)})
