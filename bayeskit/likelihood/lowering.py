@@ -6,7 +6,7 @@ exponential. A model therefore has the same form however it was written: `Binomi
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -26,32 +26,43 @@ ZERO, ONE = np.zeros(1), np.ones(1)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Affine:
-    """An offset, plus `(position, weight)` pairs that pick a coordinate a row, plus `(columns, matrix)` pairs."""
+    """An offset, plus `(position, weight)` pairs that pick a coordinate a row, plus `(columns, matrix)` pairs.
+
+    `effects` pair a random effect's name with what multiplies its deviation.
+    """
 
     offset: Array
     picks: tuple[tuple[Array, Array], ...] = ()
     blocks: tuple[tuple[Array, Array], ...] = ()
+    effects: tuple[tuple[str, Array], ...] = ()
 
     def __len__(self) -> int:
         parts = [
             self.offset,
             *(part for pick in self.picks for part in pick),
-            *(matrix for _, matrix in self.blocks),
+            *(values for _, values in (*self.blocks, *self.effects)),
         ]
         return max(map(len, parts))
 
     def __add__(self, other: "Affine") -> "Affine":
-        return Affine(self.offset + other.offset, self.picks + other.picks, self.blocks + other.blocks)
+        return Affine(
+            self.offset + other.offset,
+            self.picks + other.picks,
+            self.blocks + other.blocks,
+            self.effects + other.effects,
+        )
 
     def times(self, factor: Array) -> "Affine":
         picks = tuple((position, weight * factor) for position, weight in self.picks)
         blocks = tuple((columns, matrix * factor[:, None]) for columns, matrix in self.blocks)
-        return Affine(self.offset * factor, picks, blocks)
+        effects = tuple((name, values * factor) for name, values in self.effects)
+        return Affine(self.offset * factor, picks, blocks, effects)
 
     def take(self, rows: Array) -> "Affine":
         picks = tuple((at_rows(position, rows), at_rows(weight, rows)) for position, weight in self.picks)
         blocks = tuple((columns, at_rows(matrix, rows)) for columns, matrix in self.blocks)
-        return Affine(at_rows(self.offset, rows), picks, blocks)
+        effects = tuple((name, at_rows(values, rows)) for name, values in self.effects)
+        return Affine(at_rows(self.offset, rows), picks, blocks, effects)
 
     def left_multiplied(self, matrix: Array) -> "Affine":
         length = matrix.shape[1]
@@ -81,6 +92,8 @@ class Lowering:
         match current:
             case Constant():
                 return np.atleast_1d(current.value)
+            case Parameter() if current.is_deviation and current.name not in self.fixed:
+                return Affine(ZERO, effects=((current.name, ONE),))
             case Parameter():
                 return self._parameter(current.name)
             case Apply():
@@ -251,7 +264,12 @@ def compact(nodes: list[Node], levels: range) -> list[Node]:
     def convert(leaf: Node) -> Node:
         if isinstance(leaf, Total):
             return Total(compact([leaf.rows], levels)[0], leaf.weights)
-        return _predictor(leaf, levels) if isinstance(leaf, Affine) else leaf
+        if not isinstance(leaf, Affine):
+            return leaf
+        effects: dict[str, Array] = {}
+        for name, values in leaf.effects:
+            effects[name] = effects[name] + values if name in effects else values
+        return replace(_predictor(leaf, levels), effects=effects) if effects else _predictor(leaf, levels)
 
     return list(map(leaf_mapper(convert), nodes))
 

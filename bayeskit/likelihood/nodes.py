@@ -1,6 +1,6 @@
 """The form in which the likelihood path computes: elementwise trees over data and linear predictors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +16,8 @@ class Predictor:
     """`offset + matrix @ point[columns] + level_weight * point[level]`, for each row.
 
     Any of the arrays may have one row that stands for all. `level` picks one coordinate a row from the
-    parameter with many levels, which is how that parameter avoids a matrix of indicators.
+    parameter with many levels, which is how that parameter avoids a matrix of indicators. In a mixed model it also
+    adds the deviation of each row's group, for each name in `effects`, times those values. The methods leave that out.
     """
 
     offset: Array
@@ -24,13 +25,14 @@ class Predictor:
     matrix: Array
     level: Array | None = None
     level_weight: Array = field(default_factory=lambda: np.ones(1))
+    effects: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def scalar(cls, columns: Any, coefficients: Any = 1.0, offset: float = 0.0) -> "Predictor":
         return cls(np.array([offset]), np.atleast_1d(columns), np.atleast_2d(coefficients))
 
     def __len__(self) -> int:
-        parts = (self.offset, self.matrix, self.level, self.level_weight)
+        parts = (self.offset, self.matrix, self.level, self.level_weight, *self.effects.values())
         lengths = {len(part) for part in parts if part is not None}
         return min(lengths - {1}, default=1)
 
@@ -46,7 +48,8 @@ class Predictor:
         return replace(self, offset=np.zeros(1)).at(directions)
 
     def take(self, rows: Array | slice) -> "Predictor":
-        taken = Predictor(at_rows(self.offset, rows), self.columns, at_rows(self.matrix, rows))
+        effects = {name: at_rows(values, rows) for name, values in self.effects.items()}
+        taken = Predictor(at_rows(self.offset, rows), self.columns, at_rows(self.matrix, rows), effects=effects)
         if self.level is None:
             return taken
         return replace(taken, level=at_rows(self.level, rows), level_weight=at_rows(self.level_weight, rows))

@@ -107,8 +107,8 @@ def _supposing(objective: Objective, signs: list[Array]) -> Separation | None:
             rows = np.flatnonzero(sign)
             parts.append(_moves(outer, term.location[1].take(rows), len(rows)))
             count += term.weights[rows].sum()
-    fields = (np.concatenate([getattr(part, name) for part in parts]) for name in ("matrix", "level", "level_weight"))
-    moved = Predictor(np.zeros(1), parts[0].columns, *fields)
+    fields = {name: np.concatenate([getattr(p, name) for p in parts]) for name in ("matrix", "level", "level_weight")}
+    moved = replace(parts[0], **fields)
     return Separation(face, moved, np.concatenate([sign[sign != 0] for sign in signs]), count)
 
 

@@ -42,7 +42,9 @@ def row_arrays(trees: list[Node]) -> list[Array]:
     """All that varies from row to row in these trees."""
     arrays = []
     for leaf in nodes.leaves(*trees):
-        parts = [leaf.offset, *leaf.matrix.T, leaf.level, leaf.level_weight] if isinstance(leaf, Predictor) else [leaf]
+        parts = [leaf]
+        if isinstance(leaf, Predictor):
+            parts = [leaf.offset, *leaf.matrix.T, leaf.level, leaf.level_weight, *leaf.effects.values()]
         arrays += [part for part in parts if isinstance(part, np.ndarray) and len(part) > 1]
     return arrays
 

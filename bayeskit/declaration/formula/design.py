@@ -143,7 +143,10 @@ def _side_by_side(columns: list[Any], rows: int) -> Array:
     """A design that needs no coding. A lone intercept takes no memory."""
     if len(columns) == 1:
         return np.broadcast_to(np.reshape(columns[0], (-1, 1)), (rows, 1))
-    return np.array(np.broadcast_arrays(*columns)).T
+    matrix = np.empty((rows, len(columns)), order="F")
+    for index, column in enumerate(columns):
+        matrix[:, index] = column
+    return matrix
 
 
 def _check_size(parsed: Parsed, columns: dict[str, Any], rows: int) -> None:

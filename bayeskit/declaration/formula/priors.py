@@ -8,6 +8,7 @@ from bayeskit.declaration.distributions.base import Distribution, Family, plain
 from bayeskit.declaration.distributions.normal import HalfNormal, Normal
 from bayeskit.declaration.distributions.uniform import Uniform
 from bayeskit.declaration.expressions import Constant, Dot, Expression, Stack
+from bayeskit.declaration.formula.design import Design
 from bayeskit.declaration.formula.families import INVERSE_LINKS
 from bayeskit.declaration.formula.parts import Part
 from bayeskit.declaration.model import Declaration
@@ -68,7 +69,7 @@ def default_priors(
 def _coefficient_priors(
     part: Part, weights: Array | None, centre: float, level_reach: float, reach: float
 ) -> dict[str, Distribution]:
-    means, spreads = _column_scales(part.design.matrix, weights)
+    means, spreads = _column_scales(part.design, weights)
     priors: dict[str, Distribution] = {
         coefficient.name: Normal(0.0, _two_digits(reach / scale))
         for coefficient, scale in zip(part.coefficients, spreads, strict=True)
@@ -86,7 +87,7 @@ def _coefficient_priors(
 def _sd_priors(part: Part, weights: Array | None, reach: float) -> dict[str, Distribution]:
     priors: dict[str, Distribution] = {}
     for term in part.random:
-        means, spreads = _column_scales(term.design.matrix, weights)
+        means, spreads = _column_scales(term.design, weights)
         scales = reach / np.where(spreads > 0, spreads, 1.0)
         if term.design.names[0] == "Intercept" and term.correlations:
             # An intercept is read where the columns are zero, and slopes that vary spread it out on the way there.
@@ -115,7 +116,7 @@ def _moments(values: Array, weights: Array | None) -> tuple[Array, Array]:
     total = len(values) if weights is None else weights.sum()
     mean = (values.sum(axis=0) if weights is None else weights @ values) / total
     squares = np.zeros(mean.shape)
-    for rows in spans(len(values), 65_536 // max(values[0].size, 1)):
+    for rows in spans(len(values), 65_536 // values[0].size) if values.size else ():
         deviations = values[rows] - mean
         squares += np.einsum(
             "i...,i...->...", deviations, deviations if weights is None else (deviations.T * weights[rows]).T
@@ -123,8 +124,13 @@ def _moments(values: Array, weights: Array | None) -> tuple[Array, Array]:
     return mean, np.sqrt(squares / total)
 
 
-def _column_scales(matrix: Array, weights: Array | None) -> tuple[Array, Array]:
-    means, spreads = _moments(matrix, weights)
+def _column_scales(design: Design, weights: Array | None) -> tuple[Array, Array]:
+    means, spreads, first = (
+        np.ones(len(design.names)),
+        np.zeros(len(design.names)),
+        int("Intercept" in design.terms[:1]),
+    )
+    means[first:], spreads[first:] = _moments(design.matrix[:, first:], weights)
     # An indicator is scaled as if it were balanced, so that a rare level gets the same prior as a common one.
     is_indicator = np.isclose(spreads**2, means * (1 - means), rtol=1e-9, atol=0)
     is_constant = spreads <= 1e-13 * np.abs(means)

@@ -25,15 +25,19 @@ from bayeskit.numerics.newton import Local
 # The SDs of effects that a search begins by trying, as multiples of their resolution.
 LADDER = 10 ** np.arange(-0.75, 7.1, 0.25)
 LADDER_GROUPS = 1000
+# Below this share of the outcome's sum of squares, the residuals' is not found by subtraction.
+FAR_FROM_ZERO = 0.1
+# The design is whitened this many numbers at a time, which stay in the cache.
+PIECE = 100_000
 MOST_SCORING_STEPS = 20
 
 
 def shared_sigma(structure: Structure, terms: list[Term]) -> tuple[Node, list[Array]] | None:
     """For normal rows with linear means: the SD that they share, and each term's known multiples of it."""
     for term in terms:
-        if not isinstance(mean := term.arguments.get("mu"), Predictor) or not structure.is_random(mean):
+        if not isinstance(mean := term.arguments.get("mu"), Predictor) or not mean.effects:
             return None
-        if any(map(structure.is_random, nodes.predictors(term.arguments.get("sigma", np.zeros(1))))):
+        if any(part.effects for part in nodes.predictors(term.arguments.get("sigma", np.zeros(1)))):
             return None
     return common_sigma(terms, structure.layout.size)
 
@@ -51,23 +55,26 @@ class Linear(Engine):
         self.structure, self.extra = structure, [simplified("log", sigma)]
         self.has_known_sigma = isinstance(sigma, np.ndarray)
         columns, design, weights = self._rows(terms, coordinates, multiples)
-        whole = gram_of(columns, weights)
-        gram = whole[:-1, :-1]
-        # Cross-products of least-squares residuals lose no digits to an outcome that lies far from zero.
-        self._origin = np.linalg.lstsq(gram, whole[:-1, -1])[0]
-        size = float(max(columns[-1].max(), -columns[-1].min()))
-        columns[-1] -= self._origin @ columns[:-1]
-        self._design_logs = np.linalg.slogdet(gram)[1]
-        square = gram_of(columns[-1:], weights)[0, 0] / self.count
-        self.unit = 1.0 if self.has_known_sigma else float(np.sqrt(square))
-        self._rounding = 1e-14 * size * (1.0 if weights is None else np.sqrt(weights.sum() / self.count))
+        gram = gram_of(columns, weights)
+        size, self._origin = np.sqrt(gram[-1, -1] / self.count), np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]
+        square = gram[-1, -1] - gram[-1, :-1] @ self._origin
+        if square > FAR_FROM_ZERO * gram[-1, -1]:
+            self._origin *= 0.0
+        else:
+            # Cross-products of least-squares residuals lose no digits to an outcome that lies far from zero.
+            columns[-1] -= self._origin @ columns[:-1]
+            gram = gram_of(columns, weights)
+            square = gram[-1, -1]
+        self._design_logs = np.linalg.slogdet(gram[:-1, :-1])[1]
+        self.unit = 1.0 if self.has_known_sigma else float(np.sqrt(square / self.count))
+        self._rounding = 2e-14 * size
         if not self.has_known_sigma and self.unit <= self._rounding:
             raise _exact_fit()
         information = gram_of(design, weights) / (self.count * self.unit**2)
         self.whitener, self.resolution = whitening(structure, information, self.count)
         is_whole = len(terms) == 1 and len(terms[0].y) == len(structure.factors[0].groups.codes)
         rows = slice(None) if is_whole else np.concatenate([term.rows for term in terms])
-        self.products = CrossProducts(structure.pattern(rows), np.dot(self.whitener.T, design), columns, weights)
+        self.products = CrossProducts(structure.pattern(rows), np.dot(self.whitener.T, design), columns, weights, gram)
         self._alone = [self.products.of_factor(f) for f in range(len(structure.factors))]
         self.reduce = self._alone[0] if len(self._alone) == 1 else self.products
         self.cost = self.reduce.cost
@@ -78,15 +85,18 @@ class Linear(Engine):
         self, terms: list[Term], coordinates: Coordinates, multiples: list[Array]
     ) -> tuple[Array, Array, Array | None]:
         """The fixed design and the outcome, the effects' design, and the rows' precisions unless they are all one."""
-        means = [coordinates.bind(self.structure.fixed(term.arguments["mu"])) for term in terms]
-        self.columns = self.coefficients = np.unique(np.concatenate([mean.columns for mean in means]))
+        means = [term.arguments["mu"] for term in terms]
+        used = [coordinates.bind(mean.take(slice(1))).columns for mean in means]
+        self.columns = self.coefficients = np.unique(np.concatenate(used))
         ends = np.cumsum([len(term.y) for term in terms])
         columns = np.zeros((len(self.columns) + 1, ends[-1]))
         self.count = sum(float(term.weights.sum()) for term in terms)
         self.constant = -self.count * HALF_LOG_TWO_PI
         for term, mean, multiple, end in zip(terms, means, multiples, ends, strict=True):
             rows, y = slice(end - len(term.y), end), np.log(term.y) if term.distribution is LogNormal else term.y
-            columns[np.searchsorted(self.columns, mean.columns), rows] = mean.matrix.T
+            for piece in spans(len(term.y), max(PIECE // len(columns), 1024)):
+                bound = coordinates.bind(mean.take(piece))
+                columns[:, rows][np.searchsorted(self.columns, bound.columns), piece] = bound.matrix.T
             np.subtract(y, mean.offset, out=columns[-1, rows])
             self.constant -= float(np.sum(term.weights * np.log(multiple))) if (multiple != 1).any() else 0.0
             self.constant -= float(term.weights @ y) if term.distribution is LogNormal else 0.0

@@ -15,6 +15,7 @@ from bayeskit.likelihood.mixed.linear import Linear
 from bayeskit.likelihood.mixed.restricted import Restricted
 from bayeskit.likelihood.mixed.rivals import climbed_elsewhere, varied
 from bayeskit.likelihood.mixed.setting import Setting
+from bayeskit.likelihood.mixed.structure import has_effects
 from bayeskit.likelihood.objective import Objective, RowObjective, linked_predictors, linked_restraint
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.newton import Frame, Level, Local, Smooth
@@ -132,7 +133,7 @@ class MixedObjective(Objective):
 
     def on_rows(self, rows: list[Array]) -> Objective:
         terms = [term.take(kept) for term, kept in zip(self.setting.terms, rows, strict=True) if kept.any()]
-        if not any(map(self.setting.structure.has_effects, terms)):
+        if not any(map(has_effects, terms)):
             return RowObjective(terms, self.setting.structure.layout, range(0))
         setting = replace(self.setting, terms=terms, whole=self.setting)
         starts = self.free(self.starts())

@@ -32,7 +32,7 @@ class Pieces:
     def __init__(self, structure: Structure, terms: list[Term], coordinates: Coordinates, units: Array | Engine):
         _require_smooth(terms)
         self._structure, self._coordinates = structure, coordinates
-        used = [coordinates.bind(structure.fixed(part).take(slice(1))) for term in terms for part in term.predictors]
+        used = [coordinates.bind(part.take(slice(1))) for term in terms for part in term.predictors]
         self.columns = np.unique(np.concatenate([predictor.columns for predictor in used]))
         codes = [factor.groups.codes for factor in structure.factors]
         self._terms = [without_repeats(term, [own[term.rows] for own in codes]) for term in terms]
@@ -51,11 +51,11 @@ class Pieces:
 
     def _piece(self, term: Term, whitener: Array, rows: Array | slice) -> Piece:
         structure, (kernel, predictors, data) = self._structure, kernel_of(term.log_density())
-        bound = [self._coordinates.bind(structure.fixed(predictor)) for predictor in predictors]
+        bound = [self._coordinates.bind(predictor) for predictor in predictors]
         designs = {
             k: whitener.T @ structure.random(predictor, len(term.y))
             for k, predictor in enumerate(predictors)
-            if structure.is_random(predictor)
+            if predictor.effects
         }
         fixed = [replace(predictor, columns=np.searchsorted(self.columns, predictor.columns)) for predictor in bound]
         return Piece(kernel, fixed, data, term.weights, designs, rows)
@@ -141,6 +141,6 @@ def _require_smooth(terms: list[Term]) -> None:
 
 
 def _is_concave(structure: Structure, term: Term) -> bool:
-    random = [predictor for predictor in term.predictors if structure.is_random(predictor)]
+    random = [predictor for predictor in term.predictors if predictor.effects]
     law, location = term.distribution, term.location
     return location is not None and random == [location[1]] and law.is_concave_in(str(law.location), location[0])

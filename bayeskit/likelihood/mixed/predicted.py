@@ -14,6 +14,7 @@ from bayeskit.likelihood.mixed.modes import Mode
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.mixed.pieces import Pieces
 from bayeskit.likelihood.mixed.problem import MixedProblem
+from bayeskit.likelihood.mixed.structure import has_effects
 from bayeskit.numerics.arrays import Array
 
 
@@ -56,7 +57,7 @@ class Predicted:
     @cached_property
     def _mode(self) -> Mode:
         setting = self._setting
-        terms = [term for term in setting.terms if setting.structure.has_effects(term)]
+        terms = [term for term in setting.terms if has_effects(term)]
         with np.errstate(all="ignore"):
             pieces = Pieces(setting.structure, terms, setting.coordinates, self._objective.engine)
             return Mode(pieces.whole(), self._point[None, pieces.columns], self._factor[..., None], EXACT_MODE)

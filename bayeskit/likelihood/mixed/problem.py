@@ -23,7 +23,7 @@ from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.mixed.restricted import Restricted
 from bayeskit.likelihood.mixed.setting import Setting
 from bayeskit.likelihood.mixed.starts import best_singular, carried_over, first_starts
-from bayeskit.likelihood.mixed.structure import Structure
+from bayeskit.likelihood.mixed.structure import Structure, has_effects, typical
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.spreads import are_normal
@@ -53,7 +53,7 @@ class MixedProblem(Problem):
 
     def _lowered_terms(self) -> tuple[list[Term], range]:
         self.structure = Structure(self.declaration, self.layout)
-        return list(map(self.structure.typical, self.structure.terms)), range(0)
+        return list(map(typical, self.structure.terms)), range(0)
 
     def keeping(self, kept: frozenset[int]) -> "MixedProblem":
         def build() -> MixedProblem:
@@ -133,16 +133,16 @@ class MixedProblem(Problem):
     def coefficients(self, subject: str) -> Array:
         """The positions of a normal linear model's coefficients. For any other, says that the `subject` needs one."""
         setting, read = self.setting, []
-        for term, typical in zip(setting.terms, setting.unscaled_terms, strict=False):
+        for term, unscaled in zip(setting.terms, setting.unscaled_terms, strict=False):
             if not are_normal([term]):
                 raise NotApplicableError(
                     f"{subject} needs uncensored normal outcomes, one in each row, and {term.name!r} is not that."
                 )
-            if not self.structure.has_effects(term):
+            if not has_effects(term):
                 raise NotApplicableError(
                     f"{subject} needs a random effect in every observation, and {term.name!r} has none."
                 )
-            if not isinstance(mean := typical.arguments["mu"], Predictor):
+            if not isinstance(mean := unscaled.arguments["mu"], Predictor):
                 raise NotApplicableError(
                     f"{subject} needs a mean that is linear in parameters with no bounds, and that of {term.name!r} "
                     "is not. If it is linear, declare them with bk.real."
@@ -158,11 +158,7 @@ class MixedProblem(Problem):
 
     def _is_quadratic(self, term: Term, coefficients: Array) -> bool:
         kernel, parts, _ = kernel_of(term.log_density())
-        among = (
-            k
-            for k, part in enumerate(parts)
-            if self.structure.is_random(part) or np.isin(part.columns, coefficients).any()
-        )
+        among = (k for k, part in enumerate(parts) if part.effects or np.isin(part.columns, coefficients).any())
         return bool(kernel.is_quadratic_in(tuple(among)))
 
 

@@ -37,7 +37,7 @@ class Reduction:
 class CrossProducts:
     """For any number of grouping factors. `design` and `columns` have a row for each of their columns."""
 
-    def __init__(self, pattern: Pattern, design: Array, columns: Array, weights: Array | None) -> None:
+    def __init__(self, pattern: Pattern, design: Array, columns: Array, weights: Array | None, gram: Array) -> None:
         self.pattern, self._rows = pattern, (design, columns, weights)
         weighted = design if weights is None else design * weights
         self.blocks: Blocks = {}
@@ -46,7 +46,7 @@ class CrossProducts:
             summers = [sums.weighted(row) for row in weighted[pattern.columns[f]]]
             self.blocks[f, g] = _applied(summers, design[pattern.columns[g]])
             self.mixed += [_applied(summers, columns)] if f == g else []
-        self.gram = gram_of(columns, weights)
+        self.gram = gram
         self.cost = pattern.cost * (1 + len(columns) // 8) + len(columns) ** 2
 
     def _factorised(self, factors: Array) -> tuple[list[Array], Factorisation, Vector]:

@@ -16,7 +16,7 @@ from bayeskit.likelihood.mixed.charts import Spread
 from bayeskit.likelihood.mixed.engines import Engine
 from bayeskit.likelihood.mixed.integrals import Integral
 from bayeskit.likelihood.mixed.linear import Linear, shared_sigma
-from bayeskit.likelihood.mixed.structure import Structure
+from bayeskit.likelihood.mixed.structure import Structure, has_effects, typical
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.objective import RowObjective, escape_signs
 from bayeskit.likelihood.spreads import are_normal
@@ -38,7 +38,7 @@ class Setting:
 
     @cached_property
     def typical_terms(self) -> list[Term]:
-        return list(map(self.structure.typical, self.terms))
+        return list(map(typical, self.terms))
 
     @cached_property
     def spread_predictors(self) -> list[Predictor]:
@@ -71,12 +71,12 @@ class Setting:
     @cached_property
     def plain(self) -> RowObjective | None:
         """The terms that hold no effect."""
-        terms = [term for term in self.terms if not self.structure.has_effects(term)]
+        terms = [term for term in self.terms if not has_effects(term)]
         return RowObjective(terms, self.structure.layout, range(0), self.coordinates) if terms else None
 
     @cached_property
     def engine(self) -> Engine:
-        terms = [term for term in self.terms if self.structure.has_effects(term)]
+        terms = [term for term in self.terms if has_effects(term)]
         if not terms:
             raise NotEstimableError("No row that counts depends on the random effects. Remove them.")
         if (normal := shared_sigma(self.structure, terms)) is not None:
@@ -98,7 +98,7 @@ class Setting:
                 np.ptp(self.structure.random(part, len(signs))[self.structure.columns(effect)], axis=1).min() == 0
                 for effect in factor.effects
                 for part in term.predictors
-                if self.structure.is_random(part)
+                if part.effects
             ):
                 raise NotEstimableError(
                     f"Within each {factor.groups.name}, the outcomes of {term.name!r} are all alike, so nothing limits "
