@@ -107,8 +107,9 @@ def _supposing(objective: Objective, signs: list[Array]) -> Separation | None:
             rows = np.flatnonzero(sign)
             parts.append(_moves(outer, term.location[1].take(rows), len(rows)))
             count += term.weights[rows].sum()
-    fields = {name: np.concatenate([getattr(p, name) for p in parts]) for name in ("matrix", "level", "level_weight")}
-    moved = replace(parts[0], **fields)
+    names = ("matrix", "level", "level_weight")
+    matrix, level, level_weight = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+    moved = Predictor(np.zeros(1), parts[0].columns, matrix, level, level_weight)
     return Separation(face, moved, np.concatenate([sign[sign != 0] for sign in signs]), count)
 
 

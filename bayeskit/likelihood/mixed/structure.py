@@ -28,7 +28,7 @@ class Factor:
 
 
 class Structure:
-    """A predictor in the `terms` holds each of its effects' one column, so that no matrix has a column for each group."""
+    """A predictor in the `terms` holds one column for each of its effects, never one for each group."""
 
     def __init__(self, declaration: Declaration, layout: Layout) -> None:
         self.layout, self._deviations = layout, declaration.deviations
