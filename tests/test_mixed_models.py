@@ -134,6 +134,7 @@ def test_quadrature_at_both_extremes(clusters, size, sd):
         ours = surface.values(surface.standard(np.array([[0.2, 1.5, np.log(upper)]])))[0] + surface.constant
     assert ours == pytest.approx(binary_loglik(data, 0.2, 1.5, upper), abs=1e-6)
     assert "Gauss–Hermite" in curve.method
+    assert "Laplace" in model.with_quadrature(1).compare("x", posterior=False).table.note[0]
     miss = abs(model.with_quadrature(1).fit().loglik - fit.loglik)
     stated = model.with_quadrature(1).likelihood("x").method.split("up to ")[1].split()[0]
     assert miss <= float(stated) < 20 * miss

@@ -16,6 +16,7 @@ from bayeskit.errors import NotApplicableError, NotEstimableError
 from bayeskit.frequentist.wald import wald
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.kinds.robust import has_clusters
+from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.likelihood.problem import Problem
 from bayeskit.numerics.arrays import Array
 from bayeskit.results.comparison import Record, Row
@@ -86,7 +87,9 @@ def _note(problem: Problem, curve: Curve) -> str:
         return "Fits one effect for each stratum, which can mislead when strata are small."
     if has_clusters(problem) and curve.kind != "robust":
         return "Takes no account of the clusters."
-    return curve._shape.note if np.isnan(curve.se) else ""
+    is_by_laplace = isinstance(problem, MixedProblem) and problem.is_by_laplace
+    notes = ["By Laplace's approximation." * is_by_laplace, curve._shape.note if np.isnan(curve.se) else ""]
+    return " ".join(filter(None, notes))
 
 
 def add_posteriors(found: list[Findings], problem: Problem, tree: "xarray.DataTree", level: float) -> None:

@@ -6,12 +6,14 @@ import arviz as az
 import numpy as np
 import xarray as xr
 
-from bayeskit.bayes.variables import variables
+from bayeskit.bayes.variables import safe, variables
 from bayeskit.declaration.model import Declaration
 from bayeskit.errors import SamplingWarning
 
 LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400
+# Among hundreds of effects, one would pass the usual limit by chance.
+LARGEST_R_HAT_OF_EFFECTS, MOST_GROUPS = 1.05, 300
 
 
 def check(tree: xr.DataTree, declaration: Declaration) -> None:
@@ -27,6 +29,9 @@ def check(tree: xr.DataTree, declaration: Declaration) -> None:
         else:
             name, r_hat = _worst(az.rhat(draws), sign=1)
             problems += [f"R-hat is {r_hat:.3f} for {name!r}, so the chains disagree"] * (r_hat > LARGEST_R_HAT)
+            if declaration.effects:
+                name, r_hat = _worst(az.rhat(_some_effects(tree, declaration)).fillna(1.0), sign=1)
+                problems += [f"R-hat is {r_hat:.3f} for an effect in {name!r}"] * (r_hat > LARGEST_R_HAT_OF_EFFECTS)
         name, size = min(
             (_worst(az.ess(draws, method=method), sign=-1) for method in ("bulk", "tail")),
             key=lambda worst: worst[1],
@@ -42,6 +47,13 @@ def check(tree: xr.DataTree, declaration: Declaration) -> None:
             SamplingWarning,
             stacklevel=4,
         )
+
+
+def _some_effects(tree: xr.DataTree, declaration: Declaration) -> xr.Dataset:
+    effects = tree["posterior"].to_dataset()[[safe(each.name) for each in declaration.deviations]]
+    return effects.thin(
+        {name: -(-size // MOST_GROUPS) for name, size in effects.sizes.items() if name not in ("chain", "draw")}
+    )
 
 
 def _worst(statistic: xr.Dataset, sign: int) -> tuple[str, float]:

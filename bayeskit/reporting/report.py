@@ -70,6 +70,10 @@ def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
     from matplotlib import pyplot
 
     posterior = tree["posterior"].to_dataset()
+    # A random effect's standardised twin would only repeat it.
+    posterior = posterior.drop_vars(
+        [f"{name}_z" for name in posterior if str(posterior[name].dims[-1]).endswith("_level")], errors="ignore"
+    )
     total = sum(values[0, 0].size for values in posterior.values())
     summary = az.summary(_first_elements(posterior, MOST_SUMMARISED), kind="all", round_to="none")
     columns = {"mean": text.number, "sd": text.number, "mcse_mean": lambda value: text.number(value, 2)}

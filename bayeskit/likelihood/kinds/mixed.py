@@ -51,6 +51,12 @@ def _residual(problem: Problem, target: Target) -> Shape:
     return estimates.profile(_mixed(problem), "restricted", target)
 
 
+def _residual_if_cheap(problem: Problem, target: Target) -> Shape:
+    if _mixed(problem).setting.engine.is_costly:
+        raise NotApplicableError("On this many groups it is shown only when asked for.")
+    return _residual(problem, target)
+
+
 def _modified(problem: Problem, target: Target) -> Shape:
     coefficients, engine = _mixed(problem).coefficients("With random effects, it"), _mixed(problem).setting.engine
     if not isinstance(engine, Linear):
@@ -81,7 +87,7 @@ def _fitted(kind: Kind, attribute: str, eliminate: Elimination) -> Kind:
 
 KINDS = {
     "profile": _fitted(profile.KIND, "full", _profile),
-    "marginal": _fitted(marginal.KIND, "restricted", _residual),
+    "marginal": replace(_fitted(marginal.KIND, "restricted", _residual), compared=_residual_if_cheap),
     "modified": replace(modified.KIND, eliminate=_modified),
 }
 

@@ -130,6 +130,11 @@ class MixedProblem(Problem):
         with np.errstate(all="ignore"):
             return self._likelihood("restricted", *self.shared("marginal", build), keeps)
 
+    @property
+    def is_by_laplace(self) -> bool:
+        engine = self.setting.engine
+        return isinstance(engine, Integral) and engine.nodes == 1 and not engine.is_exact
+
     def coefficients(self, subject: str) -> Array:
         """The positions of a normal linear model's coefficients. For any other, says that the `subject` needs one."""
         setting, read = self.setting, []
