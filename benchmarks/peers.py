@@ -444,6 +444,11 @@ def fresh(*command):
         return timed(run).seconds, lines[-1]
 
 
+def peak_gigabytes():
+    """From Linux's own count, since `ru_maxrss` starts at the parent's peak."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6
+
+
 def whole_job():
     """Odds ratio and risk difference by profile, posterior and Wald, with a plot: a fresh process"""
     runs = {}
@@ -494,9 +499,9 @@ def budgets():
         ("random intercepts, 1,000,000 subjects x 3", "visits(1_000_000), 'y ~ t + (1 | id)'", "formula, data"),
     ):
         script = (
-            f"import sys, time, resource; sys.path.insert(0, {str(HERE)!r}); from peers import *;"
+            f"import sys, time; sys.path.insert(0, {str(HERE)!r}); from peers import *;"
             f"data, formula = {data}; start = time.perf_counter(); our_limits(bk.formula({model}));"
-            "print(f'{time.perf_counter() - start:.1f} s, peak {resource.getrusage(0).ru_maxrss / 1e6:.2f} GB')"
+            "print(f'{time.perf_counter() - start:.1f} s, peak {peak_gigabytes():.2f} GB')"
         )
         print(f"  {label}, declare, fit, all limits: {fresh(sys.executable, '-c', script)[1]}")
 
@@ -529,7 +534,6 @@ def main(names):
         whole_job,
     ]
     agreed = [report(task) for task in tasks if task.__name__ in names or not names]
-    # A child process reports at least its parent's peak memory, so the budgets go before the large data.
     for measure in (budgets, growth):
         if measure.__name__ in names or not names:
             measure()
