@@ -271,6 +271,14 @@ def test_a_meta_analysis_however_its_spread_is_written():
     assert fit.effects().sd.to_numpy() == pytest.approx(np.sqrt(shrinkage) * se)
 
 
+def test_an_effect_of_known_size_needs_only_one_row_for_each_group():
+    y, error = np.array([1.0, 4, 2, 8, 5, 7]), bk.latent("error", bk.Normal(0, 2), by="id")
+    fit = bk.Model({"id": range(6)}, y=bk.Normal(bk.real("mu") + error, bk.positive("sigma")).observe(y)).fit()
+    assert fit.estimates.tolist() == pytest.approx([y.mean(), np.sqrt(y.var() - 4)])
+    fit = bk.Model({"id": range(6)}, y=bk.Bernoulli(bk.invprobit(bk.real("mu") + error)).observe(y > 3)).fit()
+    assert fit.estimates["mu"] == pytest.approx(np.sqrt(5) * stats.norm.ppf(4 / 6))
+
+
 def test_functions_of_variances(sleep):
     # The same model, with day 4 as its origin and with the ratio as a parameter.
     sds = "sd_Subject__Intercept", "sd_Subject__Days"

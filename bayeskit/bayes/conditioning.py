@@ -37,7 +37,7 @@ def evidence_of(declaration: Declaration, structure: Structure, values: dict[str
     places = {deviation.name: block for deviation, block in zip(declaration.deviations, blocks, strict=True)}
     effects = sorted(declaration.effects, key=lambda effect: len(effect.groups.levels))
     order = np.concatenate([np.arange(layout.size), *(places[name] for effect in effects for name in effect.names)])
-    point = np.concatenate([layout.free(values), *(values[name] for name in places)])
+    point = np.nan_to_num(np.concatenate([layout.free(values), *(values[name] for name in places)]))
     score, information = _quadratic(structure, point)
     score, information, found = score[order], information[order][:, order], []
     for effect in reversed(effects):

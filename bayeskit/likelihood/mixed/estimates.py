@@ -49,11 +49,9 @@ def declared(likelihood: Likelihood) -> tuple[Array, Array]:
         for part in objective.chart.parts if isinstance(objective, MixedObjective) else ():
             if own := part.folded:
                 factor = part.declared_factor(folded[own])
-                lengths, sizes = (
-                    np.linalg.norm(factor, axis=1),
-                    np.linalg.norm(part.declared_factor(np.abs(folded[own]), np.abs), axis=1),
-                )
-                factor[lengths <= 1e-8 * sizes] = 0.0
+                # A row that is zero may be so only by cancellation.
+                sizes = np.linalg.norm(part.declared_factor(np.abs(folded[own]), np.abs), axis=1)
+                factor[np.linalg.norm(factor, axis=1) <= 1e-8 * sizes] = 0.0
                 free[own] = declared_entries(factor @ factor.T)
                 moved = (part.declared_factor(folded[own] + 1e-30j * axis) for axis in np.eye(len(own)))
                 steps = np.array([declared_entries(each @ each.T).imag for each in moved]).T / 1e-30

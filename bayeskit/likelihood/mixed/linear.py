@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayeskit.declaration.distributions.lognormal import LogNormal
+from bayeskit.declaration.effects import Effect
 from bayeskit.declaration.symbolic import HALF_LOG_TWO_PI
 from bayeskit.errors import NotEstimableError, UnboundedLikelihoodError
 from bayeskit.likelihood import nodes
@@ -50,8 +51,15 @@ class Linear(Engine):
     _scored: tuple[Array, Array, Slopes] | None = None
 
     def __init__(
-        self, structure: Structure, terms: list[Term], coordinates: Coordinates, sigma: Node, multiples: list[Array]
+        self,
+        structure: Structure,
+        terms: list[Term],
+        coordinates: Coordinates,
+        sigma: Node,
+        multiples: list[Array],
+        free: list[Effect],
     ) -> None:
+        """The `free` effects have SDs and correlations that are parameters of their own."""
         self.structure, self.extra = structure, [simplified("log", sigma)]
         self.has_known_sigma = isinstance(sigma, np.ndarray)
         columns, design, weights = self._rows(terms, coordinates, multiples)
@@ -79,7 +87,7 @@ class Linear(Engine):
         self.reduce = self._alone[0] if len(self._alone) == 1 else self.products
         self.cost = self.reduce.cost
         if not self.has_known_sigma:
-            self._require_residuals()
+            self._require_residuals(free)
 
     def _rows(
         self, terms: list[Term], coordinates: Coordinates, multiples: list[Array]
@@ -106,11 +114,11 @@ class Linear(Engine):
         weights = None if is_even else np.concatenate([own / multiple**2 for own, multiple in pairs])
         return columns, designs[0] if len(terms) == 1 else np.hstack(designs), weights
 
-    def _require_residuals(self) -> None:
+    def _require_residuals(self, free: list[Effect]) -> None:
         for f, (factor, alone) in enumerate(zip(self.structure.factors, self._alone, strict=True)):
             blocks, effects = self.products.blocks[f, f], factor.width * len(factor.groups.levels)
             # One free covariance can then take up any residual variance.
-            is_saturated = self.count <= effects and len(factor.effects) == 1
+            is_saturated = self.count <= effects and len(factor.effects) == 1 and factor.effects[0] in free
             if is_saturated and np.ptp(blocks, axis=-1).max() <= 1e-12 * blocks.max():
                 raise NotEstimableError(
                     f"Each {factor.groups.name} has no more rows than effects, so those cannot be told from the "

@@ -168,7 +168,7 @@ class MixedProblem(Problem):
 
 
 def _method(likelihood: Likelihood) -> str:
-    """A numerical error is measured at the maximum and where each coordinate is 2.5 standard errors from it."""
+    """A numerical error is measured at the maximum, and 2.5 standard errors from it in each entry of the factor."""
     objective, summit = likelihood.finite.objective, likelihood.finite.summits[0]
     if not isinstance(objective, MixedObjective):
         return "the full likelihood"

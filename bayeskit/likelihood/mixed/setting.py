@@ -80,7 +80,8 @@ class Setting:
         if not terms:
             raise NotEstimableError("No row that counts depends on the random effects. Remove them.")
         if (normal := shared_sigma(self.structure, terms)) is not None:
-            return Linear(self.structure, terms, self.coordinates, *normal)
+            free = [spread.effect for spread in self.spreads if spread.positions]
+            return Linear(self.structure, terms, self.coordinates, *normal, free)
         if self.whole is None:
             self._require_variety_within_groups()
         units = self.typical_fits[0] if self.whole is None else self.whole.engine
@@ -91,17 +92,15 @@ class Setting:
         if not signs.all() or np.ptp(signs) == 0 or len(self.terms) > 1:
             return
         (term,) = self.terms
-        for factor in self.structure.factors:
-            codes = factor.groups.codes[term.rows]
-            is_alike = (np.abs(np.bincount(codes, signs)) == np.bincount(codes)).all()
-            if is_alike and any(
-                np.ptp(self.structure.random(part, len(signs))[self.structure.columns(effect)], axis=1).min() == 0
-                for effect in factor.effects
-                for part in term.predictors
-                if part.effects
+        intercepts = {name for part in term.predictors for name, column in part.effects.items() if not np.ptp(column)}
+        for effect in (spread.effect for spread in self.spreads if spread.positions):
+            codes = effect.groups.codes[term.rows]
+            if (
+                intercepts.intersection(effect.names)
+                and (np.abs(np.bincount(codes, signs)) == np.bincount(codes)).all()
             ):
                 raise NotEstimableError(
-                    f"Within each {factor.groups.name}, the outcomes of {term.name!r} are all alike, so nothing limits "
+                    f"Within each {effect.groups.name}, the outcomes of {term.name!r} are all alike, so nothing limits "
                     "the SD of its effect. Analyse one row for each group, with no random effect."
                 )
 
