@@ -266,7 +266,7 @@ class Fit:
 
     def _text(self, table: pd.DataFrame, k: float | None) -> Text:
         origin = self._problem.declaration.origin
-        groups = {effect.groups.name: len(effect.groups.levels) for effect in self._problem.declaration.effects}
+        groups = self._problem.declaration.group_counts
         facts = f"{self._problem.count:,.10g} rows; "
         facts += "".join(f"{count:,} levels of {name}; " for name, count in groups.items())
         facts += f"{self.kind} likelihood; "

@@ -89,7 +89,7 @@ class GroupPredictions(Predictions):
 
     def _at_estimates(self, mean: Expression, rows: int) -> Array:
         problem, values = cast("MixedProblem", self._problem), self.predicted.values
-        spreads = {problem.layout.parameter_at(j).name for spread in problem.setting.spreads for j in spread.positions}
+        spreads = {problem.layout.parameter_at(j).name for j in problem.as_declared.kept}
 
         def held(current: Expression, children: list[Expression]) -> Expression:
             is_spread = isinstance(current, Parameter) and current.name in spreads

@@ -39,11 +39,11 @@ def combine(curves: Iterable[Curve | str | os.PathLike[str]], target: str | None
         raise ModelError("bk.combine takes a list of curves, such as bk.combine([first, second]).")
     studies, paths = [], set()
     for given in curves:
-        if isinstance(given, str | os.PathLike):
+        if is_path(given):
             if Path(given).resolve() in paths:
                 raise ModelError(f"{given} is listed twice, which would count its evidence twice. Remove one.")
             paths.add(Path(given).resolve())
-        study = load(given) if isinstance(given, str | os.PathLike) else given
+        study = load(given) if is_path(given) else given
         if not isinstance(study, Curve):
             raise ModelError(f"bk.combine takes curves from model.likelihood(target), not a {type(study).__name__}.")
         studies.append(study)

@@ -96,5 +96,4 @@ def _rows(declaration: Declaration) -> list[str]:
         if observed.clusters is not None:
             text += f", in {len(observed.clusters.categories):,} clusters"
         lines.append(f"{name}: {text}")
-    groups = {effect.groups.name: len(effect.groups.levels) for effect in declaration.effects}
-    return lines + [f"{name}: {count:,} levels" for name, count in groups.items()]
+    return lines + [f"{name}: {count:,} levels" for name, count in declaration.group_counts.items()]

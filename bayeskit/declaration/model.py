@@ -58,6 +58,10 @@ class Declaration:
     def deviations(self) -> list[Parameter]:
         return [deviation for effect in self.effects for deviation in effect.deviations]
 
+    @property
+    def group_counts(self) -> dict[str, int]:
+        return {effect.groups.name: len(effect.groups.levels) for effect in self.effects}
+
     def by_level(self, effect: Effect, written: Expression) -> Expression:
         """Something that is constant within an effect's groups, resolved with a value for each of them."""
         first, rows = effect.groups.first_rows, (len(effect.groups.codes),)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeskit.declaration.distributions.lognormal import LogNormal
-from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.nodes import Node, Predictor
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.spreads import common_sigma
+from bayeskit.likelihood.spreads import are_normal, common_sigma
 from bayeskit.numerics.arrays import Array
 
 
@@ -34,11 +33,8 @@ def linear_model(problem: Problem, is_free_form: bool = False) -> LinearModel:
     if (
         problem.integers
         or problem.declaration.effects
-        or not all(
-            term.distribution in (Normal, LogNormal)
-            and (is_free_form or not isinstance(term.arguments["mu"], nodes.Call))
-            for term in terms
-        )
+        or not are_normal(terms)
+        or (not is_free_form and any(isinstance(term.arguments["mu"], nodes.Call) for term in terms))
     ):
         raise NotApplicableError(
             "The residual likelihood needs uncensored normal outcomes whose mean is linear in real parameters."
@@ -47,10 +43,7 @@ def linear_model(problem: Problem, is_free_form: bool = False) -> LinearModel:
     if not spread:
         raise NotApplicableError("The SD is known, so the residuals say nothing about any parameter.")
     common = common_sigma(terms, problem.layout.size)
-    positions = {int(column) for predictor in spread for column in predictor.columns}
-    means = {
-        int(column) for term in terms for part in nodes.predictors(term.arguments["mu"]) for column in part.columns
-    }
+    positions, means = nodes.positions(*spread), nodes.positions(*(term.arguments["mu"] for term in terms))
     if common is None or len(positions) != 1 or (positions & means and not is_free_form):
         raise NotApplicableError(
             "The residual likelihood needs one SD parameter that all rows share and the mean does not use."

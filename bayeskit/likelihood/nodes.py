@@ -109,6 +109,11 @@ def predictors(*nodes: Node) -> list[Predictor]:
     return found
 
 
+def positions(*nodes: Node) -> set[int]:
+    """The entries of a point that the trees read through a matrix, which leaves out any picked by level."""
+    return {column for predictor in predictors(*nodes) for column in predictor.columns.tolist()}
+
+
 def leaf_mapper(function: Callable[[Node], Node]) -> Callable[[Node], Node]:
     """A function that rebuilds trees with each leaf changed. What was shared stays shared."""
     done: dict[int, tuple[Node, Node]] = {}

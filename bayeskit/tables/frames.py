@@ -4,7 +4,7 @@ import os
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ type Data = Any
 """A pandas or polars frame, a mapping from names to arrays, or the path of a CSV or TSV file."""
 
 
-def is_path(data: Data) -> bool:
+def is_path(data: Data) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(data, str | os.PathLike)
 
 

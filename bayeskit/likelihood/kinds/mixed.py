@@ -34,8 +34,7 @@ def _mixed(problem: Problem) -> MixedProblem:
 
 
 def _read(problem: Problem, target: Target) -> set[int]:
-    tree = _mixed(problem).as_declared.lowered(target)
-    return {column for part in nodes.predictors(tree) for column in part.columns.tolist()}
+    return nodes.positions(problem.as_declared.lowered(target))
 
 
 def _profile(problem: Problem, target: Target) -> Shape:

@@ -46,12 +46,12 @@ class Integral(Engine):
         self.columns, self.constant, self.scales = pieces.columns, pieces.constant, pieces.scales
         self.whitener, self.resolution = pieces.whitener, pieces.resolution
         self.is_exact, self._is_sharp = pieces.is_exact, pieces.is_sharp
-        is_small = len(structure.factors) == 1 and structure.width in RUNGS
-        if nodes not in (None, 1) and not (is_small or self.is_exact):
+        self._is_small = len(structure.factors) == 1 and structure.width in RUNGS
+        if nodes not in (None, 1) and not (self._is_small or self.is_exact):
             raise NotApplicableError(
                 f"quadrature={nodes} needs one grouping factor with one or two effects. Leave it out, for Laplace's."
             )
-        self.nodes = nodes if is_small and not self.is_exact else 1
+        self.nodes = nodes if self._is_small and not self.is_exact else 1
         self._has_heavy_tails = any(term.distribution.has_heavy_tails for term in terms)
         self._shares = pieces.shares(
             SHARE[0 if self.nodes == 1 else structure.width] // (1 + 3 * self._has_heavy_tails)
@@ -128,7 +128,7 @@ class Integral(Engine):
         if self.is_exact:
             return EXACT
         width, way = self._structure.width, "the likelihood with the random effects integrated out by"
-        if len(self._structure.factors) > 1 or width not in RUNGS:
+        if not self._is_small:
             return f"{way} Laplace's approximation, whose error was not estimated"
         rules, errors = dict[str, int](), np.zeros(len(inputs))
         for point in spans(len(inputs), 1):

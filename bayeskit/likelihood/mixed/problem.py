@@ -72,8 +72,7 @@ class MixedProblem(Problem):
     def about(self, *targets: Target) -> "MixedProblem":
         """A target that is a contrast of logs or logits stays one. Any other is written in the folded factor."""
         declared, kept = self.as_declared, set[int]()
-        trees = [declared.lowered(target) for target in targets]
-        read = {column for part in nodes.predictors(*trees) for column in part.columns.tolist()}
+        read = nodes.positions(*map(declared.lowered, targets))
         for spread in self.setting.spreads:
             own = read.intersection(spread.positions)
             is_named = not any(self.layout.parameter_at(position).is_vector for position in own)

@@ -121,7 +121,7 @@ def _scanned_guesses(objective: MixedObjective) -> Array:
     setting, engine = objective.setting, objective.engine
     rough = objective.rough
     scaling = objective.determined() & ~setting.unscaled.determined()
-    scaling[[column for part in setting.spread_predictors for column in part.columns]] = False
+    scaling[list(nodes.positions(*setting.spread_predictors))] = False
     guesses = []
     for free in setting.typical_fits:
         free = _swept(
@@ -149,7 +149,7 @@ def _with_factor(objective: MixedObjective, free: Array, factor: Array) -> Array
         sizes = np.linalg.norm(objective.split(objective.standard(vectors))[1], axis=2)
         return -np.sum(np.log((sizes + 1e-300) / np.linalg.norm(factor, axis=1)) ** 2, axis=1)
 
-    used = {column for term in objective.terms for part in term.predictors for column in part.columns.tolist()}
+    used = nodes.positions(*(part for term in objective.terms for part in term.predictors))
     sds = nodes.predictors(*(tree for part in written for tree in part.spread.sds))
     loose = [Predictor.scalar(j) for part in sds for j in part.columns.tolist() if j not in used]
     return objective.standard(_swept(objective, free, loose, closeness))
