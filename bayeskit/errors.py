@@ -24,6 +24,10 @@ class NotApplicableError(BayeskitError):
     """The method that was asked for does not apply here. No other is put in its place."""
 
 
+class ImproperPosteriorError(ModelError, NotApplicableError):
+    """With these improper priors and these data, the posterior does not integrate to a finite number."""
+
+
 class ConvergenceError(BayeskitError):
     """A maximum or a limit could not be found."""
 

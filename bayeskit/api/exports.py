@@ -16,7 +16,7 @@ from bayeskit.declaration.distributions.categorical import Categorical, Dirichle
 from bayeskit.declaration.distributions.cauchy import Cauchy, HalfCauchy
 from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.distributions.exponential import Exponential, ShiftedExponential
-from bayeskit.declaration.distributions.gamma import Gamma, InverseGamma
+from bayeskit.declaration.distributions.gamma import Gamma, InverseGamma, ScaledInverseChi
 from bayeskit.declaration.distributions.geometric import Geometric
 from bayeskit.declaration.distributions.hypergeometric import HyperGeometric
 from bayeskit.declaration.distributions.laplace import Laplace
@@ -27,6 +27,7 @@ from bayeskit.declaration.distributions.negative_binomial import NegativeBinomia
 from bayeskit.declaration.distributions.normal import HalfNormal, Normal
 from bayeskit.declaration.distributions.ordinal import OrderedLogistic
 from bayeskit.declaration.distributions.poisson import Poisson
+from bayeskit.declaration.distributions.priors import Flat, HalfFlat
 from bayeskit.declaration.distributions.student_t import HalfStudentT, StudentT
 from bayeskit.declaration.distributions.uniform import DiscreteUniform, Uniform
 from bayeskit.declaration.distributions.weibull import Weibull
@@ -60,6 +61,7 @@ from bayeskit.errors import (
     ConvergenceError,
     DataError,
     EstimateWarning,
+    ImproperPosteriorError,
     ModelError,
     NotApplicableError,
     NotEstimableError,
@@ -88,12 +90,15 @@ __all__ = [
     "EstimateWarning",
     "Exponential",
     "Fit",
+    "Flat",
     "Gamma",
     "Geometric",
     "HalfCauchy",
+    "HalfFlat",
     "HalfNormal",
     "HalfStudentT",
     "HyperGeometric",
+    "ImproperPosteriorError",
     "Interval",
     "InverseGamma",
     "LKJCorr",
@@ -111,6 +116,7 @@ __all__ = [
     "OrderedLogistic",
     "Poisson",
     "SamplingWarning",
+    "ScaledInverseChi",
     "ShiftedExponential",
     "StudentT",
     "Surface",

@@ -94,10 +94,10 @@ def _note(problem: Problem, curve: Curve) -> str:
 
 def add_posteriors(found: list[Findings], problem: Problem, tree: "xarray.DataTree", level: float) -> None:
     from bayeskit.bayes.discrete import exact_quantiles, is_discrete
-    from bayeskit.bayes.trees import draws_of, parameter_draws
+    from bayeskit.bayes.trees import draws_of, values_in
 
     declaration, shares = problem.declaration, np.array([0.5, (1 - level) / 2, (1 + level) / 2])
-    values, problems = parameter_draws(declaration, tree), tree.attrs["sampling_problems"]
+    values, problems = values_in(declaration, tree), tree.attrs["sampling_problems"]
     for findings in found:
         draws, row = (
             draws_of(findings.target.expression, values).ravel(),

@@ -82,6 +82,18 @@ class Model:
     def _problem(self) -> Problem:
         return problem_of(self._declaration)
 
+    @cached_property
+    def _bayesian(self) -> Declaration:
+        """The declaration with Jeffreys's prior in closed form if it has one, and its posterior not known improper."""
+        from bayeskit.bayes.jeffreys import in_closed_form
+        from bayeskit.bayes.propriety import require_proper_posterior
+        from bayeskit.bayes.variables import require_priors
+
+        require_priors(self._declaration)
+        declaration = in_closed_form(self._declaration)
+        require_proper_posterior(declaration)
+        return declaration
+
     @property
     def data(self) -> pd.DataFrame | None:
         """A copy of the rows and columns that the model holds."""
@@ -194,7 +206,7 @@ class Model:
         """An ordinary PyMC model, with a variable for each term or parameter."""
         from bayeskit.bayes.graph import to_pymc
 
-        return to_pymc(self._declaration)
+        return to_pymc(self._bayesian)
 
     def sample(
         self,
@@ -205,6 +217,8 @@ class Model:
         tune: int = 500,
         target_accept: float | None = None,
         log_likelihood: bool | None = None,
+        sampler: str = "nutpie",
+        progress: bool | None = None,
     ) -> "xarray.DataTree":
         """Draw from the posterior by NUTS. A run that fails its diagnostics gives a `SamplingWarning`.
 
@@ -212,12 +226,12 @@ class Model:
         The pointwise log-likelihood, which LOO needs, is stored unless it would exceed 200 MB;
         `log_likelihood=` decides it either way.
         """
-        from bayeskit.bayes.variables import require_priors
-
-        require_priors(self._declaration)
+        declaration = self._bayesian
+        from bayeskit.bayes.nuts import Settings
         from bayeskit.bayes.sampling import sample
 
-        return sample(self._declaration, draws, chains, tune, target_accept, generator(seed), log_likelihood)
+        settings = Settings(draws, chains, tune, target_accept, progress)
+        return sample(declaration, settings, sampler, generator(seed), log_likelihood)
 
     def conjugate(self) -> "Conjugate":
         """The posterior in closed form, where the priors are conjugate or every parameter is an integer."""

@@ -72,8 +72,7 @@ class Predictions:
         return self._problem.declaration.resolver(data)
 
     def _values(self) -> dict[str, Array]:
-        fixed = {name: np.array([value]) for name, value in self._fitted.fixed.items()}
-        return self._fitted.layout.natural(self._likelihood.objective.free(self._likelihood.summits[0].point)) | fixed
+        return self._fitted.values(self._likelihood.objective.free(self._likelihood.summits[0].point))
 
     def _rows_for(self, name: str, expressions: list[Expression], new: frames.Data) -> tuple[Any, pd.Index]:
         """The frame on which to evaluate an observation's expressions, and the labels of its rows."""

@@ -2,61 +2,66 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.pytensorf import join_nonshared_inputs
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import graph_replace, vectorize_graph
 
 from bayeskit.bayes.arrangement import arranged, drawn_back
-from bayeskit.bayes.graph import for_sampling
-from bayeskit.bayes.variables import Variable, safe, variables
+from bayeskit.bayes.inputs import Compiled, Tensor, data, with_gradient
+from bayeskit.bayes.sampling_graph import PLAIN, SamplingGraph
+from bayeskit.bayes.variables import Variable, safe
 from bayeskit.declaration.model import Declaration
 from bayeskit.likelihood.enumeration import combinations
 from bayeskit.numerics.arrays import Array
 
 
 class CompiledPosterior:
-    """The flat vector holds PyMC's own unconstrained value variables, so the density includes their Jacobians.
+    """The flat vector holds unconstrained values, so the density includes their Jacobians, and every constant.
 
-    It ends with `effect_count` entries for the random effects, which are about standard normal.
+    It begins with the layout `plain`, and ends with `effect_count` entries for the random effects, which are about
+    standard normal.
     """
 
     def __init__(self, declaration: Declaration) -> None:
-        self.arrangement = arranged(declaration)
-        model, deviations = for_sampling(declaration, self.arrangement)
-        self._model, self._deviations = model, list(deviations)
-        self._variables: list[Variable] = []
-        for variable in (each for each in variables(declaration, joint=True) if not each.members[0].range.whole):
-            is_split = model[variable.name] in model.deterministics
-            self._variables += [Variable(safe(m.name), [m], None) for m in variable.members] if is_split else [variable]
-        values = [model.rvs_to_values[model[variable.name]] for variable in self._variables]
-        shapes = [
-            () if variable.labels is None else (len(variable.labels) - (variable.members[0].structure == "simplex"),)
-            for variable in self._variables
-        ]
-        self.effect_count = 0
-        for deviation in declaration.deviations if deviations else ():
-            values.append(model.rvs_to_values[model[f"{safe(deviation.name)}_z"]])
-            shapes.append((deviation.length,))
-            self.effect_count += deviation.length
-        self._ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
-        self.size = int(self._ends[-1])
-        point = {value.name: np.zeros(shape) for value, shape in zip(values, shapes, strict=True)}
+        self.declaration, self.arrangement = declaration, arranged(declaration)
+        with pm.Model() as model:
+            graph = SamplingGraph(declaration, model, self.arrangement)
+        self._model, self.plain = model, graph.plain
+        self._variables = [each for each in graph.variables if not each.members[0].range.whole]
+        self._deviations = [] if self.arrangement.marginal else declaration.deviations
+        self.effect_count = sum(deviation.length for deviation in self._deviations)
+        lengths = {PLAIN: self.plain.size}
+        lengths |= {each.name: each.length - (each.members[0].structure == "simplex") for each in self._variables}
+        lengths |= {f"{safe(each.name)}_z": each.length for each in self._deviations}
+        self._ends = np.cumsum(list(lengths.values()))
+        self.size, self.flat = int(self._ends[-1]), pt.vector("flat")
+        parts = {}
+        for (name, length), end in zip(lengths.items(), self._ends, strict=True):
+            value, part = model.rvs_to_values[model[name]], self.flat[data(end - length) : data(end)]
+            parts[value] = pt.specify_shape(part, value.type.shape) if value.ndim else part[0]
         self._integers = combinations(declaration) if declaration.integers else {}
-        outputs = [self._at_every_integer(model.logp()), *model.replace_rvs_by_values(list(deviations.values()))]
-        (joint, *held), flat = join_nonshared_inputs(point, outputs, values)
-        logp = pt.logsumexp(joint) if self._integers else joint
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Numba will use object mode")
-            gradient = pt.grad(pm.pytensorf.rewrite_pregrad(logp), flat, disconnected_inputs="ignore")
-            self._function = pm.compile([flat], [logp, gradient, *held], trust_input=True)
-            self._joint = pm.compile([flat], joint) if self._integers else None
-            self(np.zeros(self.size))
+        held = model.replace_rvs_by_values([graph.parameters[each.name] for each in self._deviations])
+        self._joint, *self._held = graph_replace([self._at_every_integer(model.logp()), *held], parts, strict=False)
+        self.logp = pt.logsumexp(self._joint) if self._integers else self._joint
 
-    def _at_every_integer(self, logp: Any) -> Any:
+    @cached_property
+    def _function(self) -> Compiled:
+        function = with_gradient(self.flat, self.logp, [self._joint] * bool(self._integers) + self._held)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*object mode")
+            function(np.zeros(self.size))
+        return function
+
+    @property
+    def is_native(self) -> bool:
+        """Whether it runs without the interpreter's lock."""
+        return self._function.is_native
+
+    def _at_every_integer(self, logp: Tensor) -> Tensor:
         """The integers are summed out for NUTS, and drawn back exactly afterwards."""
         model = self._model
         columns = {
@@ -65,16 +70,9 @@ class CompiledPosterior:
         }
         return vectorize_graph(pm.pytensorf.rewrite_pregrad(logp), columns) if columns else logp
 
-    def _drawn_integers(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
-        if self._joint is None:
-            return {}
-        joints = map(self._joint, points.reshape(-1, self.size))
-        chosen = np.reshape([np.nanargmax(joint + rng.gumbel(size=len(joint))) for joint in joints], points.shape[:-1])
-        return {name: column[chosen].astype(np.int64) for name, column in self._integers.items()}
-
     def __call__(self, point: Array) -> tuple[float, Array]:
-        value, gradient, *_ = self._function(point)
-        return float(value), gradient
+        outputs = self._function(point)
+        return float(outputs[0]), outputs[1]
 
     def _transformed(self, variable: Variable, way: str, values: Array) -> Array:
         random = self._model[variable.name]
@@ -86,17 +84,30 @@ class CompiledPosterior:
 
     def flatten(self, values: Mapping[str, Array]) -> Array:
         """One point for each row of the values."""
-        parts = [self._transformed(variable, "forward", variable.join(values)) for variable in self._variables]
+        parts = [self.plain.free(values)] if self.plain.size else []
+        parts += [self._transformed(variable, "forward", variable.join(values)) for variable in self._variables]
         return np.column_stack([*parts, np.zeros((len(parts[0]), self.effect_count))])
 
     def natural(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
         """Every parameter and deviation. Those that the vector leaves out are drawn, exactly, given each point."""
-        values, parts = self._drawn_integers(points, rng), iter(np.split(points, self._ends[:-1], axis=-1))
+        plain, *parts = np.split(points, self._ends[:-1], axis=-1)
+        values = self.plain.natural(plain)
         for variable, part in zip(self._variables, parts, strict=False):
             values |= variable.split(
                 self._transformed(variable, "backward", part[..., 0] if variable.labels is None else part)
             )
-        drawn = [self._function(point)[2:] for point in points.reshape(-1, self.size)] if self._deviations else []
-        for name, draws in zip(self._deviations, zip(*drawn, strict=True), strict=True):
-            values[name] = np.reshape(draws, (*points.shape[:-1], -1))
+        if self._integers or self._deviations:
+            values |= self._left_out(points, rng)
         return values | (drawn_back(self.arrangement.marginal, values, rng) if self.arrangement.marginal else {})
+
+    def _left_out(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
+        values = {each.name: np.empty((*points.shape[:-1], each.length)) for each in self._deviations}
+        chosen = np.zeros(points.shape[:-1], dtype=int)
+        for index in np.ndindex(chosen.shape):
+            outputs = list(self._function(np.ascontiguousarray(points[index]))[2:])
+            if self._integers:
+                joint = outputs.pop(0)
+                chosen[index] = np.nanargmax(joint + rng.gumbel(size=len(joint)))
+            for draws, output in zip(values.values(), outputs, strict=True):
+                draws[index] = output
+        return values | {name: column[chosen].astype(np.int64) for name, column in self._integers.items()}

@@ -70,15 +70,7 @@ def _quadratic(structure: Structure, point: Array) -> tuple[Array, sparse.csr_ar
     score, information = np.zeros(len(point)), sparse.csr_array((len(point),) * 2)
     for term in structure.conditional_terms():
         rows, total = len(term.y), RowSum(term.log_density(), term.weights)
-        designs = []
-        for part in total.predictors:
-            matrix = (
-                part.matrix if sparse.issparse(part.matrix) else np.broadcast_to(part.matrix, (rows, len(part.columns)))
-            )
-            matrix = sparse.csr_array(matrix)
-            designs.append(
-                sparse.csr_array((matrix.data, part.columns[matrix.indices], matrix.indptr), (rows, len(point)))
-            )
+        designs = [part.design(rows, len(point)) for part in total.predictors]
         _, *outputs = total.kernel.function(2)(*(part.at(point) for part in total.predictors), *total.data)
         outputs = [np.nan_to_num(output * term.weights, posinf=0.0, neginf=0.0) for output in outputs]
         for design, slope in zip(designs, outputs, strict=False):

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from bayeskit.bayes.densities import Tensor
+from bayeskit.bayes.inputs import Tensor
 from bayeskit.declaration.distributions.multivariate_normal import LKJCorr
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.jets import correlation_matrices

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import combinations
+from operator import mul
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 
+from bayeskit.bayes.inputs import PythonOp, Tensor
 from bayeskit.declaration import symbolic
+from bayeskit.declaration.components import stacked
 from bayeskit.declaration.operations import OPERATIONS
+from bayeskit.declaration.symbolic import HALF_LOG_TWO_PI
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.stacks import cholesky_entries
 
-type Tensor = Any
 
-
-class JetOp(Op):
+class JetOp(PythonOp):
     """An elementwise function of arguments of one shape, and then its derivative in each."""
 
     __props__ = ("name",)
@@ -46,9 +49,27 @@ def _operation(name: str) -> Callable[..., Tensor]:
     return partial(OPERATIONS[name].tensor, pt)
 
 
+def _correlated_normals(*arguments: Tensor) -> Tensor:
+    size = round((np.sqrt(1 + 8 * len(arguments)) - 1) / 2)
+    correlations, solved = dict(zip(combinations(range(size), 2), arguments[size:], strict=True)), list[Tensor]()
+    rows = cholesky_entries(lambda i, j: correlations.get((j, i), 1.0), size)
+    for z, (*earlier, own) in zip(arguments, rows, strict=False):
+        solved.append((z - sum(map(mul, earlier, solved))) / own)
+    return -sum(z**2 / 2 + pt.log(row[-1]) for z, row in zip(solved, rows, strict=True))
+
+
+def _stirling(_: int, x: Tensor) -> Tensor:
+    # Far out the difference would be rounding error, and the series' first term is exact.
+    near = pt.minimum(x, 1e4)
+    return pt.switch(x < 1e4, pt.gammaln(near) - (near - 0.5) * pt.log(near) + near - HALF_LOG_TWO_PI, 1 / (12 * x))
+
+
 TENSOR: dict[str, Any] = {
     **{name: _operation(name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "loggamma")},
     **{name: partial(_jet, name) for name in symbolic.JETS},
+    "CorrelatedNormals": _correlated_normals,
+    "LogSumExp": lambda *parts: pt.logsumexp(stacked(pt, list(parts)), axis=-1),
+    "polygamma": lambda _, x: pt.tri_gamma(x),
     "pi": np.pi,
     "E": np.e,
     "Partial": lambda value: value,
@@ -65,10 +86,10 @@ TENSOR: dict[str, Any] = {
     "LogNdtr": lambda x: pm.logcdf(pm.Normal.dist(), x),
     "Ndtr": _operation("invprobit"),
     "Softplus": pt.softplus,
-    "Stirling": lambda _, x: pt.gammaln(x) - (x - 0.5) * pt.log(x) + x - symbolic.HALF_LOG_TWO_PI,
+    "Stirling": _stirling,
     "Step": lambda x: 1.0 * (x > 0),
     "Where": pt.switch,
-    "Xlogy": lambda x, y: pt.switch(pt.eq(x, 0), 0.0, x * pt.log(y)),
+    "Xlogy": lambda x, y: x * pt.log(pt.switch(pt.eq(x, 0), 1.0, y)),
 }
 
 

@@ -18,7 +18,7 @@ LARGEST_R_HAT_OF_EFFECTS, MOST_GROUPS = 1.05, 300
 
 def check(tree: xr.DataTree, declaration: Declaration) -> None:
     """Warn of what failed, and record it in `tree.attrs["sampling_problems"]`, which is empty if nothing did."""
-    # Integers are drawn exactly given the rest, and one that is all but certain would look like a stuck chain.
+    # An integer that is all but certain would look like a stuck chain.
     draws = tree["posterior"].to_dataset()[
         [each.name for each in variables(declaration) if not each.members[0].range.whole]
     ]

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayeskit.declaration.model import Declaration
+from bayeskit.declaration.priors import log_prior
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import ModelError, listing
 from bayeskit.likelihood.enumeration import Enumeration
-from bayeskit.likelihood.integration import log_prior
 from bayeskit.likelihood.problem import Problem
 from bayeskit.numerics.arrays import Array
 
@@ -21,7 +21,7 @@ def is_discrete(declaration: Declaration) -> bool:
 def log_posterior(problem: Problem) -> tuple[Array, float]:
     """At each combination of the integers; and the log evidence. Each prior is cut off at its parameter's bounds."""
     enumeration = Enumeration.of(problem)
-    priors = np.sum([log_prior(each, enumeration.values[each.name][:, 0]) for each in problem.integers], axis=0)
+    priors = np.sum([log_prior(each, enumeration.values) for each in problem.integers], axis=0)
     joint = enumeration.logliks + priors
     if not np.isfinite(joint).any():
         raise ModelError(

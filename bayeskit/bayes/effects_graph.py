@@ -1,22 +1,21 @@
 """Random effects in PyMC: as variables, or integrated out of one potential."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 
 from bayeskit.bayes.conditioning import Evidence
-from bayeskit.bayes.densities import Tensor
+from bayeskit.bayes.inputs import PythonOp, Tensor, data
+from bayeskit.bayes.kernel_graph import sparse_product
 from bayeskit.bayes.variables import levels_of, safe
 from bayeskit.declaration.effects import Effect
 from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.operations import OPERATIONS
-from bayeskit.declaration.ranges import Range
 from bayeskit.declaration.symbolic import HALF_LOG_TWO_PI
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.nodes import Call, Node, Predictor
@@ -45,32 +44,24 @@ def add_effect(
     return deviations
 
 
-def add_conditioned(
-    found: list[Evidence],
-    declaration: Declaration,
-    parameters: Mapping[str, Tensor],
-    tensor: Callable[[Expression], Tensor],
-) -> dict[str, Tensor]:
+def add_conditioned(found: list[Evidence], free: Tensor, tensor: Callable[[Expression], Tensor]) -> dict[str, Tensor]:
     """Each effect as its conditional mean plus a free variable's worth of conditional SDs. Returns the deviations."""
-    free, deviations = _free(declaration, parameters), dict[str, Tensor]()
-    size = sum(parameter.length for parameter in declaration.parameters.values())
+    deviations, size = dict[str, Tensor](), found[0].slopes.shape[1]
     for evidence in found:
         effect, components = evidence.effect, range(len(evidence.effect.names))
-        score, joins = (
-            evidence.offset - pt.dot(evidence.slopes[:, :size].toarray(), free),
-            evidence.slopes[:, size:].tocoo(),
-        )
-        if joins.nnz:
-            score = score[joins.row].inc(-joins.data * pt.concatenate(list(deviations.values()))[joins.col])
-        count, factor = len(effect.groups.levels), [list(map(tensor, row)) for row in effect.factor]
+        score = data(evidence.offset) - pt.dot(free, data(evidence.slopes[:, :size].toarray().T))
+        if (joins := evidence.slopes[:, size:]).nnz:
+            score -= sparse_product(joins, pt.concatenate(list(deviations.values())))
+        score, count = score.reshape((len(components), -1)), data(len(effect.groups.levels))
+        factor = [list(map(tensor, row)) for row in effect.factor]
         columns = [[factor[i][j] for i in components[j:]] for j in components]
         root = _precision_root(evidence.information, columns)
         solved: list[Tensor] = []
         for j in components:
-            own = _dot(columns[j], [score[i * count : (i + 1) * count] for i in components[j:]])
+            own = _dot(columns[j], [score[i] for i in components[j:]])
             solved.append((own - _dot(root[j][:j], solved)) / root[j][j])
         moved = [
-            part + pm.Flat(f"{safe(name)}_z", shape=count) for name, part in zip(effect.names, solved, strict=True)
+            part + pm.Flat(f"{safe(name)}_z", shape=(count,)) for name, part in zip(effect.names, solved, strict=True)
         ]
         standard: list[Tensor] = []
         for j in reversed(components):
@@ -83,7 +74,8 @@ def add_conditioned(
 
 def _precision_root(information: Array, columns: list[list[Tensor]]) -> list[list[Tensor]]:
     """The Cholesky factor of I + LᵀAL in each group, where `columns` are those of L from the diagonal down."""
-    pulls = [[_dot(list(row[j:]), own) for row in np.moveaxis(information, 0, -1)] for j, own in enumerate(columns)]
+    entries = [list(map(data, row)) for row in np.moveaxis(information, 0, -1)]
+    pulls = [[_dot(row[j:], own) for row in entries] for j, own in enumerate(columns)]
     return cholesky_entries(lambda i, j: 1.0 * (i == j) + _dot(columns[i], pulls[j][i:]), len(columns))
 
 
@@ -91,15 +83,7 @@ def _dot(left: list[Tensor], right: list[Tensor]) -> Tensor:
     return sum((a * b for a, b in zip(left, right, strict=True)), 0.0)
 
 
-def _free(declaration: Declaration, parameters: Mapping[str, Tensor]) -> Tensor:
-    """The layout's vector."""
-    parts = declaration.parameters.items()
-    return pt.concatenate(
-        [_unconstrained(parameter.range, pt.atleast_1d(parameters[name])) for name, parameter in parts]
-    )
-
-
-class MarginalOp(Op):
+class MarginalOp(PythonOp):
     """An engine's log-likelihood and its gradient, from its inputs and its factor's entries."""
 
     def __init__(self, objective: MixedObjective) -> None:
@@ -118,28 +102,19 @@ class MarginalOp(Op):
         return [cotangents[0] * outputs[1]]
 
 
-def add_marginal(objective: MixedObjective, parameters: Mapping[str, Tensor]) -> None:
-    layout, engine, free = (
-        objective.setting.structure.layout,
-        objective.engine,
-        _free(objective.setting.declaration, parameters),
-    )
+def add_marginal(objective: MixedObjective, free: Tensor) -> None:
+    layout, engine = objective.setting.structure.layout, objective.engine
 
     def tensor(node: Node) -> Tensor:
         if isinstance(node, Call):
             return OPERATIONS[node.function].tensor(pt, *map(tensor, node.arguments))
         if isinstance(node, Predictor):
-            return node.offset[0] + pt.dot(node.matrix[0], free[node.columns])
+            return data(node.offset[0]) + pt.dot(data(node.matrix[0]), free[data(node.columns)])
         return pt.as_tensor(node[0], dtype="float64")
 
-    coefficients = pt.dot(free, objective.standard(np.eye(layout.size))[:, engine.columns])
-    entries = pt.dot(objective.chart.mix, pt.stack(list(map(tensor, objective.chart.trees))))
+    coefficients = pt.dot(free, data(objective.standard(np.eye(layout.size))[:, engine.columns]))
+    entries = pt.dot(data(objective.chart.mix), pt.stack(list(map(tensor, objective.chart.trees))))
     inputs = pt.concatenate([coefficients, pt.stack(list(map(tensor, engine.extra))), entries])
-    pm.Potential("outcomes, with the effects integrated out", MarginalOp(objective)(inputs)[0] + objective.constant)
-
-
-def _unconstrained(within: Range, values: Tensor) -> Tensor:
-    if within.is_real:
-        return values
-    above = pt.log(values - within.lower) if within.lower > -np.inf else 0.0
-    return above - (pt.log(within.upper - values) if within.upper < np.inf else 0.0)
+    pm.Potential(
+        "outcomes, with the effects integrated out", MarginalOp(objective)(inputs)[0] + data(objective.constant)
+    )

@@ -7,35 +7,33 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy.special import softmax
 
-from bayeskit.bayes.arrangement import Arrangement, centred_effects
+from bayeskit.bayes.arrangement import centred_effects
 from bayeskit.bayes.correlations import correlations
-from bayeskit.bayes.effects_graph import add_conditioned, add_effect, add_marginal
+from bayeskit.bayes.effects_graph import add_effect
+from bayeskit.bayes.inputs import Tensor
+from bayeskit.bayes.jeffreys_graph import add_jeffreys
 from bayeskit.bayes.observations import add_observation, density, own_draws, pymc_arguments
 from bayeskit.bayes.strata_graph import observe_by_stratum
-from bayeskit.bayes.variables import Variable, plain_labels, require_priors, safe, variables
-from bayeskit.declaration.distributions.base import Distribution
+from bayeskit.bayes.variables import Variable, plain_labels, safe, variables
+from bayeskit.declaration.distributions.priors import Jeffreys
 from bayeskit.declaration.distributions.uniform import Uniform
-from bayeskit.declaration.evaluation import parameters_in, reduction_weights
+from bayeskit.declaration.evaluation import reduction_weights
 from bayeskit.declaration.expressions import Apply, Constant, Dot, Expression, Fold, Reduce, Stack, Take
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.priors import in_order, integer_chances, prior_of, read_by_prior
 from bayeskit.declaration.ranges import Range
 from bayeskit.declaration.strata import stratified
 from bayeskit.errors import ModelError
-from bayeskit.likelihood.integration import log_prior
 from bayeskit.numerics.arrays import Array
-
-type Tensor = Any
 
 
 def to_pymc(declaration: Declaration) -> pm.Model:
-    require_priors(declaration)
     centred = centred_effects(declaration)
     with pm.Model() as model:
-        graph = _Graph(declaration, model)
+        graph = Graph(declaration, model)
         graph.add_effects(centred)
         graph.add_observations()
         for name, expression in declaration.derived.items():
@@ -43,36 +41,21 @@ def to_pymc(declaration: Declaration) -> pm.Model:
     return model
 
 
-def for_sampling(declaration: Declaration, arrangement: Arrangement) -> tuple[pm.Model, dict[str, Tensor]]:
-    """A model with the same posterior of the parameters, and any deviations that it holds."""
-    with pm.Model() as model:
-        graph = _Graph(declaration, model)
-        if arrangement.marginal is not None:
-            add_marginal(arrangement.marginal, graph.parameters)
-            return model, {}
-        if arrangement.evidence:
-            graph.parameters |= add_conditioned(arrangement.evidence, declaration, graph.parameters, graph.tensor)
-        else:
-            graph.add_effects(frozenset())
-        graph.add_observations()
-    return model, {deviation.name: graph.parameters[deviation.name] for deviation in declaration.deviations}
+def _is_one_variable(variable: Variable) -> bool:
+    priors = [prior_of(member) for member in variable.members]
+    return len(priors) == 1 or (
+        len({(type(prior), prior.support) for prior in priors}) == 1
+        and (not any(priors[0].edges) or isinstance(priors[0], Uniform))
+        and not any(read_by_prior(member) and not member.prior_is_default for member in variable.members)
+    )
 
 
-def _prior(parameter: Parameter) -> Distribution:
-    assert parameter.prior is not None
-    return parameter.prior
-
-
-def _has_dependent_prior(variable: Variable) -> bool:
-    return any(parameters_in(*_prior(member).arguments.values()) for member in variable.members)
-
-
-def _reach(declaration: Declaration, parameter: Parameter) -> Range:
+def reach_of(declaration: Declaration, parameter: Parameter) -> Range:
     """The prior's range, less what the outcomes rule out if the parameter is an edge of their own range.
 
     With this as its transform's range, a sampler never meets the edge.
     """
-    ends = _prior(parameter).prior_range()
+    ends = prior_of(parameter).prior_range()
     for observed in declaration.observed.values() if not parameter.is_vector else ():
         seen = observed.outcomes[(observed.events * observed.frequencies) > 0]
         edges = [observed.distribution.arguments.get(str(edge)) for edge in observed.distribution.edges]
@@ -89,7 +72,7 @@ def _reach(declaration: Declaration, parameter: Parameter) -> Range:
 
 def _transformed(name: str, parameter: Parameter, tensors: list[Tensor], reach: Range, dims: str | None) -> Tensor:
     """A prior that needs a transform of ours, and so a starting point to suit: `initval=` would bar `pm.do`."""
-    prior, is_ordered = _prior(parameter), parameter.structure == "ordered"
+    prior, is_ordered = prior_of(parameter), parameter.structure == "ordered"
     ends = (end if np.isfinite(end) else None for end in (reach.lower, reach.upper))
     transform = (
         pm.distributions.transforms.ordered
@@ -115,16 +98,36 @@ def _transformed(name: str, parameter: Parameter, tensors: list[Tensor], reach: 
     )
 
 
-class _Graph:
-    """It begins with the priors."""
+class Graph:
+    """It begins with the priors. `variables` are the free ones that it has added for them."""
 
     def __init__(self, declaration: Declaration, model: pm.Model) -> None:
         self.declaration, self.model, self.resolver = declaration.unscaled, model, declaration.resolver()
         self.parameters: dict[str, Tensor] = {}
+        self.variables: list[Variable] = []
         self.tensor = Fold(self._visit)
+        self.add_priors()
+        if any(isinstance(parameter.prior, Jeffreys) for parameter in declaration.reported):
+            add_jeffreys(declaration, self.parameters, self.constant)
+
+    def constant(self, values: Array) -> Tensor:
+        return pt.as_tensor(values, dtype="float64")
+
+    def add_priors(self) -> None:
+        self.add_variables(variables(self.declaration, joint=True))
+
+    def add_variables(self, wanted: list[Variable]) -> None:
+        """A term whose priors cannot be one variable is a deterministic stack of one for each coefficient."""
+        split = [variable for variable in wanted if not _is_one_variable(variable)]
+        free = [variable for variable in wanted if variable not in split]
+        free += [Variable(safe(member.name), [member], None) for variable in split for member in variable.members]
         # The default prior of an intercept reads the other coefficients, so those come first.
-        for variable in sorted(variables(declaration, joint=True), key=_has_dependent_prior):
+        places = {parameter.name: place for place, parameter in enumerate(in_order(self.declaration.reported))}
+        for variable in sorted(free, key=lambda each: max(places[member.name] for member in each.members)):
             self._add_prior(variable)
+        for variable in split:
+            parts = [self.parameters[member.name] for member in variable.members]
+            pm.Deterministic(variable.name, pt.stack(parts), dims=self._dimension(variable.dimension, variable.labels))
 
     def add_effects(self, centred: frozenset[str]) -> None:
         for effect in self.declaration.effects:
@@ -140,7 +143,7 @@ class _Graph:
     def _visit(self, current: Expression, arguments: list[Tensor]) -> Tensor:
         match current:
             case Constant():
-                return pt.as_tensor(current.value, dtype="float64")
+                return self.constant(current.value)
             case Parameter():
                 return self.parameters[current.name]
             case Apply():
@@ -162,7 +165,7 @@ class _Graph:
 
     def _add_prior(self, variable: Variable) -> None:
         dims = None if variable.labels is None else self._dimension(variable.dimension, variable.labels)
-        first, priors = variable.members[0], [_prior(member) for member in variable.members]
+        first, priors = variable.members[0], [prior_of(member) for member in variable.members]
         arguments = [[self.tensor(part) for part in prior.arguments.values()] for prior in priors]
         if first.structure == "correlation":
             tensor = correlations(variable.name, first.length, arguments[0][0], dims)
@@ -172,30 +175,24 @@ class _Graph:
                 pm.Deterministic(safe(member.name), tensor[index])
         elif len(priors) == 1:
             tensor = self._random(variable.name, first, arguments[0], dims)
-        elif len({type(prior) for prior in priors}) == 1 and (
-            not any(priors[0].edges) or isinstance(priors[0], Uniform)
-        ):
+        else:
             columns = zip(*arguments, strict=True)
-            if _has_dependent_prior(variable):
+            if any(map(read_by_prior, variable.members)):
                 stacked = [pt.stack(column) for column in columns]
             else:
                 stacked = [pt.as_tensor(np.array([part.data for part in column])) for column in columns]
             tensor = self._random(variable.name, first, stacked, dims)
-        else:
-            parts = zip(variable.members, arguments, strict=True)
-            tensor = pm.Deterministic(
-                variable.name, pt.stack([self._random(safe(m.name), m, own, None) for m, own in parts]), dims=dims
-            )
+        self.variables.append(variable)
         is_term = variable.labels is not None and not first.is_vector
         self.parameters |= {member.name: tensor[i] if is_term else tensor for i, member in enumerate(variable.members)}
 
     def _random(self, name: str, parameter: Parameter, tensors: list[Tensor], dims: str | None) -> Tensor:
-        prior, within, reach = _prior(parameter), parameter.range, _reach(self.declaration, parameter)
+        prior, within, reach = prior_of(parameter), parameter.range, reach_of(self.declaration, parameter)
         arguments = pymc_arguments(prior, tensors)
         if parameter.structure == "simplex":
-            return pm.Dirichlet(name, tensors[0] * np.ones(parameter.length), dims=dims)
+            return pm.Dirichlet(name, (tensors or [1.0])[0] * np.ones(parameter.length), dims=dims)
         if within.whole and (arguments is None or not within.covers(prior.prior_range())):
-            chances = softmax(log_prior(parameter, np.arange(within.lower, within.upper + 1)))
+            chances = integer_chances(parameter)[1]
             return pm.CustomDist(
                 name, dist=lambda size: pm.Categorical.dist(chances, size=size) + int(within.lower), dtype="int64"
             )

@@ -35,6 +35,11 @@ class Mode:
         return gradient * self.basis if self.basis.ndim == 1 else gradient @ self.basis
 
 
+def is_possible(density: LogDensity, point: Array) -> bool:
+    value, gradient = density(point)
+    return bool(np.isfinite(value + gradient.sum()))
+
+
 def unclimbed(density: LogDensity, start: Array, measured: int) -> Mode:
     """The start itself, with a scale for each of its first `measured` axes. The rest are taken to be standard."""
     scales = np.ones(len(start))

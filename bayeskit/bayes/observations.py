@@ -7,7 +7,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayeskit.bayes.densities import Tensor, log_density
+from bayeskit.bayes.densities import log_density
+from bayeskit.bayes.inputs import Tensor
 from bayeskit.bayes.variables import safe
 from bayeskit.declaration.censoring import incomplete_pieces
 from bayeskit.declaration.distributions.base import Distribution
@@ -46,6 +47,8 @@ def density(distribution: Distribution, y: Tensor, *arguments: Tensor) -> Tensor
 
 def own_draws(distribution: Distribution) -> Callable[..., Array]:
     def random(*arguments: Array, rng: np.random.Generator, size: Any) -> Array:
+        if not distribution.is_proper:
+            raise NotApplicableError(f"The prior {distribution} is improper, so nothing can be drawn from it.")
         if not hasattr(distribution, "draw"):
             raise NotApplicableError(f"{distribution.title()} has no draw(rng, size, ...) method. Give it one.")
         return distribution.draw(

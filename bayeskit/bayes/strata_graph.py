@@ -8,8 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 
+from bayeskit.bayes.inputs import PythonOp, Tensor
 from bayeskit.bayes.variables import plain_labels, safe
 from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.distributions.normal import Normal
@@ -23,12 +23,11 @@ from bayeskit.likelihood.partial import risk_sets
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.risk_sets import Efron, RiskSets
 
-type Tensor = Any
 type Law = Callable[..., list[Array]]
 """From the linear predictor and any other inputs, each stratum's log density and then its derivatives."""
 
 
-class StrataOp(Op):
+class StrataOp(PythonOp):
     """The derivatives are outputs too: by row for the predictor, and by stratum for each other input."""
 
     def __init__(self, law: Law, codes: Array) -> None:

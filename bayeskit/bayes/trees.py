@@ -54,7 +54,7 @@ def build_tree(
     posterior.update(_effects(declaration.unscaled, values, centred))
     kept = [
         name
-        for name in (*PYMC_NAMES, "diverging", "energy", "energy_error", "step_size", "n_steps")
+        for name in (*PYMC_NAMES, *PYMC_NAMES.values(), "diverging", "energy", "energy_error", "step_size", "n_steps")
         if name in statistics
     ]
     groups = {
@@ -94,10 +94,26 @@ def _effects(declaration: Declaration, values: Values, centred: frozenset[str]) 
     return effects | others
 
 
-def parameter_draws(declaration: Declaration, tree: xr.DataTree) -> dict[str, Array]:
-    values: dict[str, Array] = {}
+def independent_tree(declaration: Declaration, values: Values, log_likelihood: bool | None) -> xr.DataTree:
+    """For draws that are independent, and so need no diagnostics."""
+    shape = next(iter(values.values())).shape[:2]
+    coordinates = dict(zip(CHAIN_AND_DRAW, map(np.arange, shape), strict=True))
+    statistics = xr.Dataset({"diverging": (CHAIN_AND_DRAW, np.zeros(shape, dtype=bool))}, coordinates)
+    tree = build_tree(declaration, values, statistics, log_likelihood)
+    tree.attrs["sampling_problems"] = ""
+    return tree
+
+
+def values_in(declaration: Declaration, tree: xr.DataTree) -> dict[str, Array]:
+    """The draws of each parameter, and of the deviations of `declaration.unscaled`."""
+    posterior, values, unscaled = tree["posterior"], dict[str, Array](), declaration.unscaled
     for variable in variables(declaration):
-        values |= variable.split(tree["posterior"][variable.name].to_numpy())
+        draws = posterior[variable.name].to_numpy()
+        values |= variable.split(draws if variable.labels is None else draws.reshape(*draws.shape[:2], -1))
+    for effect in unscaled.effects:
+        for component in effect.components:
+            mean = draws_of(unscaled.by_level(effect, component.mean), values)
+            values[component.name] = posterior[safe(component.name)].to_numpy() - mean
     return values
 
 
@@ -106,18 +122,24 @@ def draws_of(expression: Expression, values: Values) -> Array:
     parts = list(walk(expression))
     rows = [len(part.value) for part in parts if isinstance(part, Constant) and part.value.ndim]
     rows += [part.positions.size for part in parts if isinstance(part, Take)]
-    return _joined([evaluate(expression, batch) for batch in _batches(values, max(rows, default=1))], values)
+    batches = in_batches(values, max(rows, default=1))
+    return joined([_for_each_draw(evaluate(expression, batch), batch) for batch in batches], values)
 
 
-def _batches(values: Values, rows: int) -> Iterator[dict[str, Array]]:
+def _for_each_draw(found: Array, batch: Values) -> Array:
+    return np.broadcast_to(found, (len(next(iter(batch.values()))), found.shape[-1]))
+
+
+def in_batches(values: Values, rows: int) -> Iterator[dict[str, Array]]:
     """The draws, a few at a time, so that draws times rows stays small."""
     flat = {name: draws.reshape(-1, draws.shape[-1]) for name, draws in values.items()}
     for batch in spans(len(next(iter(flat.values()))), max(16, 500_000 // rows)):
         yield {name: draws[batch] for name, draws in flat.items()}
 
 
-def _joined(batches: list[Array], values: Values) -> Array:
-    return np.concatenate(batches).reshape(*next(iter(values.values())).shape[:2], -1)
+def joined(batches: list[Array], values: Values) -> Array:
+    """Results for the batches, by chain and draw again."""
+    return np.concatenate(batches).reshape(*next(iter(values.values())).shape[:2], *batches[0].shape[1:])
 
 
 def _labelled(draws: Array, labels: dict[str, Any]) -> xr.DataArray:
@@ -134,7 +156,7 @@ def _by_stratum(declaration: Declaration, values: Values, pointwise: bool) -> It
     parts, draws = stratified(declaration), None
     # With one stratum there is nothing to leave out.
     if pointwise and declaration.strata is not None:
-        draws = _joined(list(map(stratum_densities(parts), _batches(values, parts.observed.rows))), values)
+        draws = joined(list(map(stratum_densities(parts), in_batches(values, parts.observed.rows))), values)
     yield safe(parts.observed.name), {"stratum": plain_labels(parts.labels)}, parts.totals, draws
 
 
@@ -153,8 +175,8 @@ def _by_row(declaration: Declaration, values: Values, pointwise: bool) -> Iterat
         if pointwise:
             own = [term for term in terms if term.name == name and term.rows is not None]
             with np.errstate(all="ignore"):
-                batches = _batches(values, len(rows))
-                draws = _joined([row_densities(own, len(rows), layout.free(batch)) for batch in batches], values)
+                batches = in_batches(values, len(rows))
+                draws = joined([row_densities(own, len(rows), layout.free(batch)) for batch in batches], values)
             if (weights % 1).any():
                 draws *= weights
             elif (weights != 1).any():

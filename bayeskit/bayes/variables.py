@@ -30,6 +30,10 @@ class Variable:
     def dimension(self) -> str:
         return f"{self.name}_dim"
 
+    @property
+    def length(self) -> int:
+        return sum(member.length for member in self.members)
+
     def join(self, values: Mapping[str, Array]) -> Array:
         joined = np.concatenate([values[member.name] for member in self.members], axis=-1)
         return joined[..., 0] if self.labels is None else joined

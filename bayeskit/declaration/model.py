@@ -10,6 +10,8 @@ import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.cox import Cox
+from bayeskit.declaration.distributions.multivariate_normal import LKJCorr
+from bayeskit.declaration.distributions.priors import Jeffreys
 from bayeskit.declaration.effects import Effect, checked_quadrature
 from bayeskit.declaration.evaluation import parameters_in
 from bayeskit.declaration.expressions import Column, Constant, Expression, Fold, Pick, Reduce, Take, with_children
@@ -17,6 +19,7 @@ from bayeskit.declaration.grouping import tie_effects
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.observed import Observed, tie
 from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.priors import in_order, prior_of, read_by_prior
 from bayeskit.declaration.resolution import Resolver, columns_in, labelled
 from bayeskit.errors import ModelError, NotApplicableError, suggestion
 from bayeskit.tables import frames
@@ -162,27 +165,29 @@ class Declaration:
                 )
         return replace(self, derived={**self.derived, **named})
 
-    def with_priors(self, priors: Mapping[str, Distribution]) -> "Declaration":
-        """A name is a parameter's, or a formula term's for all of its coefficients."""
+    def with_priors(self, priors: Mapping[str, Any] | str) -> "Declaration":
+        """A name is a parameter's, or a formula term's for all of its coefficients. A word is for every parameter."""
+        if isinstance(priors, str):
+            priors = dict.fromkeys((parameter.name for parameter in self.reported), priors)
         if not isinstance(priors, Mapping):
-            raise ModelError(f"Priors must be a dict such as {{'age': bk.Normal(0, 1)}}, not {priors!r}.")
-        parameters = dict(self.parameters)
+            raise ModelError(
+                f"Priors must be 'flat', 'jeffreys' or a dict such as {{'age': bk.Normal(0, 1)}}, not {priors!r}."
+            )
+        parameters, reported = dict(self.parameters), self.reported
         # Terms go first, so that a coefficient's own prior overrides its term's.
         for name, prior in sorted(priors.items(), key=lambda item: item[0] in parameters):
-            chosen = [parameter for parameter in self.reported if name in (parameter.name, parameter.term)]
+            chosen = [parameter for parameter in reported if name in (parameter.name, parameter.term)]
             if not chosen:
-                known = [parameter.name for parameter in self.reported]
+                known = [parameter.name for parameter in reported]
                 raise ModelError(f"There is no parameter {name!r} to give a prior. {suggestion(name, known)}")
-            tied = [
-                parameter for parameter in self.reported if parameter.matrix and parameter.matrix == chosen[0].matrix
-            ]
-            if len(tied) > 1 and getattr(prior, "structure", None) != "correlation":
+            tied = [parameter for parameter in reported if parameter.matrix and parameter.matrix == chosen[0].matrix]
+            if len(tied) > 1 and not isinstance(prior, str | Jeffreys | LKJCorr):
                 raise ModelError(
                     f"{name!r} is tied to the other correlations of its term, so its prior is a bk.LKJCorr."
                 )
             for parameter in tied or chosen:
                 parameters[parameter.name] = labelled(parameter.with_prior(prior), self.data)
-        return replace(self, parameters=parameters)
+        return replace(self, parameters=_with_resolved_priors(parameters))
 
     def with_data(self, data: frames.Data) -> "Declaration":
         if self.origin is None:
@@ -211,7 +216,7 @@ def declare(
         raise ModelError("The model has no parameter. Declare one with bk.real, bk.positive or bk.probability.")
     for name in found.keys() & observations.keys():
         raise ModelError(f"{name!r} names both an observation and a parameter. Rename one.")
-    parameters = {name: labelled(parameter, data) for name, parameter in found.items()}
+    parameters = _with_resolved_priors({name: labelled(parameter, data) for name, parameter in found.items()})
     resolver = Resolver(data, parameters, observations)
     effects = tie_effects(observations, resolver)
     observed = {name: tie(name, observation, resolver) for name, observation in observations.items()}
@@ -246,6 +251,28 @@ def declare_named(data: frames.Data, named: Mapping[str, Any]) -> Declaration:
         raise ModelError("A model needs an observation, such as y=bk.Normal(mu, sigma).observe(values).")
     frame = None if data is None else own_frame(data, [*_expressions(observations), *derived.values()])
     return declare(frame, observations).derive(derived)
+
+
+def _with_resolved_priors(parameters: dict[str, Parameter]) -> dict[str, Parameter]:
+    """A stated prior may read other parameters, such as a mean's prior that is scaled by the SD."""
+    dependent = [each for each in parameters.values() if not each.prior_is_default and read_by_prior(each)]
+    if not dependent:
+        return parameters
+    resolver, resolved = Resolver(None, parameters, {}), dict(parameters)
+    for parameter in dependent:
+        for name in set(read_by_prior(parameter)).difference(parameters):
+            raise ModelError(
+                f"The prior of {parameter.name!r} reads {name!r}, which no observation holds. If the values are "
+                "drawn from a population, declare them with bk.latent; otherwise give the prior plain numbers."
+            )
+        prior = prior_of(parameter).mapped(lambda argument: resolver(argument, rows=False))
+        if any(
+            resolver.shape(argument) not in ((), (1,), (parameter.length,)) for argument in prior.arguments.values()
+        ):
+            raise ModelError(f"Each argument in the prior of {parameter.name!r} needs 1 or {parameter.length} values.")
+        resolved[parameter.name] = replace(parameter, prior=prior)
+    in_order(resolved.values())
+    return resolved
 
 
 def own_frame(data: frames.Data, expressions: list[Expression]) -> pd.DataFrame:

@@ -54,11 +54,11 @@ def _write(current: Expression, parts: list[Written]) -> Written:
         case Average():
             settings = [*current.settings, *[("category", current.category)] * (current.category is not None)]
             return f"average({', '.join(f'{name}={value!r}' for name, value in settings)})", ATOM
-        case Stack():
+        case Stack() if all(getattr(child, "term", None) for child in current.children):
             return "β", ATOM
         case DataDependent():
             return current.symbol, ATOM
-        case Several():
+        case Several() | Stack():
             return f"[{', '.join(text for text, _ in parts)}]", ATOM
     raise TypeError(f"no notation for {type(current).__name__}")
 

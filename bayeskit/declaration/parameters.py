@@ -11,11 +11,13 @@ import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.categorical import Dirichlet
-from bayeskit.declaration.distributions.multivariate_normal import MOST_COMPONENTS, LKJCorr
+from bayeskit.declaration.distributions.from_scipy import from_scipy
+from bayeskit.declaration.distributions.multivariate_normal import MOST_COMPONENTS, LKJCorr, MvNormal
+from bayeskit.declaration.distributions.priors import CorrelatedNormal, Flat, Jeffreys
 from bayeskit.declaration.distributions.uniform import DiscreteUniform, Uniform
-from bayeskit.declaration.expressions import Column, Constant, Expression
+from bayeskit.declaration.expressions import Column, Constant, Expression, Latent, walk
 from bayeskit.declaration.ranges import CORRELATION, NONNEGATIVE, REAL, UNIT, Range
-from bayeskit.errors import ModelError
+from bayeskit.errors import ModelError, NotApplicableError, suggestion
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.jets import correlation_matrices, is_correlation
 
@@ -86,15 +88,55 @@ class Parameter(Expression):
     def element_names(self) -> list[str]:
         return [self.name] if self.labels is None else [f"{self.name}[{label}]" for label in self.labels]
 
-    def with_prior(self, prior: Distribution) -> "Parameter":
-        _check_prior(self, prior)
+    def with_prior(self, given: Any) -> "Parameter":
+        """From a distribution, the word `flat` or `jeffreys`, or a frozen SciPy distribution."""
+        prior = _named_prior(self, given) if isinstance(given, str) else _stated_prior(self, given)
         return replace(self, prior=prior, prior_is_default=False)
 
 
-def _check_prior(parameter: Parameter, prior: Any) -> None:
-    if not isinstance(prior, Distribution):
-        raise ModelError(f"The prior of {parameter.name!r} must be a distribution, such as bk.Normal(0, 1).")
-    if not all(isinstance(argument, Constant) for argument in prior.arguments.values()):
+def _named_prior(parameter: Parameter, word: str) -> Distribution:
+    within, name = parameter.range, word.strip().casefold()
+    if name == "jeffreys" and within.whole:
+        raise NotApplicableError(
+            f"Jeffreys's prior needs a likelihood that is smooth in {parameter.name!r}, an integer. Name the others."
+        )
+    if name == "jeffreys":
+        return Jeffreys.on(within)
+    if name != "flat":
+        raise ModelError(f"There is no prior named {word!r}. {suggestion(word, ['flat', 'jeffreys'])}")
+    if parameter.structure == "correlation" or parameter.matrix:
+        return LKJCorr()
+    if parameter.structure == "simplex":
+        return Dirichlet(1.0)
+    return _uniform(within) if within.is_bounded else Flat.on(within)
+
+
+def _uniform(within: Range) -> Distribution:
+    return (DiscreteUniform if within.whole else Uniform)(within.lower, within.upper)
+
+
+def _stated_prior(parameter: Parameter, given: Any) -> Distribution:
+    prior = given if isinstance(given, Distribution) else from_scipy(given)
+    if prior is None:
+        raise ModelError(
+            f"The prior of {parameter.name!r} must be a distribution such as bk.Normal(0, 1), 'flat' or 'jeffreys'. "
+            "To carry an exact posterior forward, pass the whole of it: model.with_priors(exact)."
+        )
+    prior = CorrelatedNormal.of(prior) if isinstance(prior, MvNormal) else prior
+    if not isinstance(prior, Jeffreys):
+        _check_prior(parameter, prior)
+    return prior
+
+
+def _check_prior(parameter: Parameter, prior: Distribution) -> None:
+    is_plain = all(isinstance(argument, Constant) for argument in prior.arguments.values())
+    parts = walk(*prior.arguments.values())
+    if not is_plain and (
+        parameter.range.whole
+        or any(prior.edges)
+        or isinstance(prior, LKJCorr)
+        or any(isinstance(part, Column | Latent) or getattr(part, "range", REAL).whole for part in parts)
+    ):
         raise ModelError(f"The prior of {parameter.name!r} must have plain numbers as its arguments.")
     if parameter.matrix and isinstance(prior, LKJCorr):
         return
@@ -103,7 +145,8 @@ def _check_prior(parameter: Parameter, prior: Any) -> None:
         raise ModelError(
             f"{prior} cannot be the prior of {parameter.name!r}. Use {wanted or 'one for a single number'}."
         )
-    if prior.width or not (hasattr(prior, "draw") and (prior.structure or hasattr(prior, "log_density"))):
+    is_whole = hasattr(prior, "log_density") and (hasattr(prior, "draw") or not prior.is_proper)
+    if prior.width or not (prior.is_joint or is_whole) or (parameter.structure == "ordered" and prior.is_joint):
         raise ModelError(f"The prior of {parameter.name!r} must be a distribution of one number, with a draw method.")
     if isinstance(prior, LKJCorr) and prior.n not in (None, len(correlation_matrices(np.zeros(parameter.length)))):
         raise ModelError(f"n of LKJCorr must be the size of {parameter.name!r}. For the shape, write eta=.")
@@ -138,15 +181,14 @@ def _declare(name: str, within: Range, prior: Any, start: Any, by: Any, size: An
     if prior is not None:
         return parameter.with_prior(prior)
     if within.is_bounded:
-        flat = DiscreteUniform if within.whole else Uniform
-        return replace(parameter, prior=flat(within.lower, within.upper), prior_is_default=True)
+        return replace(parameter, prior=_uniform(within), prior_is_default=True)
     return parameter
 
 
 def real(
     name: str,
     *,
-    prior: Distribution | None = None,
+    prior: Distribution | str | None = None,
     start: Any = None,
     by: str | None = None,
     size: int | None = None,
@@ -158,7 +200,7 @@ def real(
 def positive(
     name: str,
     *,
-    prior: Distribution | None = None,
+    prior: Distribution | str | None = None,
     start: Any = None,
     by: str | None = None,
     size: int | None = None,
@@ -170,7 +212,7 @@ def positive(
 def probability(
     name: str,
     *,
-    prior: Distribution | None = None,
+    prior: Distribution | str | None = None,
     start: Any = None,
     by: str | None = None,
     size: int | None = None,
@@ -184,7 +226,7 @@ def bounded(
     lower: float,
     upper: float,
     *,
-    prior: Distribution | None = None,
+    prior: Distribution | str | None = None,
     start: Any = None,
     by: str | None = None,
     size: int | None = None,
@@ -195,7 +237,7 @@ def bounded(
     return _declare(name, Range(float(lower), float(upper)), prior, start, by, size)
 
 
-def integer(name: str, lower: int, upper: int, *, prior: Distribution | None = None) -> Parameter:
+def integer(name: str, lower: int, upper: int, *, prior: Distribution | str | None = None) -> Parameter:
     """A whole number from `lower` to `upper`. Every value is tried. Its prior is uniform unless another is given."""
     if not (all(isinstance(end, Real) and end % 1 == 0 for end in (lower, upper)) and lower < upper):
         raise ModelError(
@@ -231,16 +273,16 @@ def _structured(
     return parameter if prior is None else parameter.with_prior(prior)
 
 
-def simplex(name: str, size: int, *, prior: Distribution | None = None, start: Any = None) -> Parameter:
+def simplex(name: str, size: int, *, prior: Distribution | str | None = None, start: Any = None) -> Parameter:
     """`size` probabilities that sum to one. Its prior is uniform unless a `bk.Dirichlet` is given."""
     return _structured(name, "simplex", size, REAL, Dirichlet(1.0), prior, start)
 
 
-def ordered(name: str, size: int, *, prior: Distribution | None = None, start: Any = None) -> Parameter:
+def ordered(name: str, size: int, *, prior: Distribution | str | None = None, start: Any = None) -> Parameter:
     """`size` real values in increasing order. A prior applies to each, and is then restricted to that order."""
     return _structured(name, "ordered", size, REAL, None, prior, start)
 
 
-def correlation(name: str, size: int, *, prior: Distribution | None = None, start: Any = None) -> Parameter:
+def correlation(name: str, size: int, *, prior: Distribution | str | None = None, start: Any = None) -> Parameter:
     """The correlations among `size` variables, as `name[0,1]` and so on. Its prior is uniform, or a `bk.LKJCorr`."""
     return _structured(name, "correlation", size, CORRELATION, LKJCorr(), prior, start)

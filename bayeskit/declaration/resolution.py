@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeskit.declaration.averaging import Averaging
+from bayeskit.declaration.distributions.priors import CorrelatedNormal
 from bayeskit.declaration.effects import Effect
 from bayeskit.declaration.evaluation import evaluate, parameters_in
 from bayeskit.declaration.expressions import (
@@ -245,6 +246,10 @@ def labelled(parameter: Parameter, data: pd.DataFrame | None) -> Parameter:
         parameter = replace(parameter, labels=pd.RangeIndex(parameter.size))
     if parameter.start is not None and parameter.start.shape not in ((), (parameter.length,)):
         raise ModelError(f"start= for {parameter.name!r} must have 1 or {parameter.length} values.")
+    if isinstance(parameter.prior, CorrelatedNormal) and len(parameter.prior.factor) != parameter.length:
+        raise ModelError(
+            f"The prior of {parameter.name!r} must have a component for each of {parameter.length} values."
+        )
     for name, argument in parameter.prior.arguments.items() if parameter.prior else ():
         assert parameter.prior is not None
         domain = parameter.prior.domains[name]

@@ -118,6 +118,7 @@ log_laplace_below = _differenced(tails.log_laplace_below, lambda _: [1e-2])
 
 HALF_LOG_TWO_PI = float(np.log(2 * np.pi) / 2)
 loggamma = sympy.loggamma
+trigamma = partial(sympy.polygamma, 1)
 
 
 def _known_log(x: Symbolic) -> Symbolic | None:

@@ -17,6 +17,23 @@ from bayeskit.numerics.whitening import weighted_gram
 MOST_PARAMETERS = 3000
 
 
+def expected_information(problem: Problem, point: Array) -> Array:
+    """That of the full likelihood, in its standard coordinates."""
+    objective = problem.full.objective
+    information = np.zeros((objective.size, objective.size))
+    for observed in problem.declaration.observed.values():
+        try:
+            with np.errstate(all="ignore"):
+                possible = possible_outcomes(problem, observed, objective.free(point))
+        except NotApplicableError as reason:
+            raise NotApplicableError(f"There is no expected information. {reason}") from None
+        terms = [term.with_predictors(objective.bind) for term in terms_of(problem, possible)]
+        with np.errstate(all="ignore"):
+            scores = row_scores(terms, possible.rows, point, np.eye(objective.size))
+        information += weighted_gram(scores, possible.frequencies, scores)
+    return information
+
+
 class Information:
     """At `values`, or else at the estimates. `positions` leaves out the last share of a simplex, which is not free."""
 
@@ -77,18 +94,7 @@ class Information:
             return self._local[1]  # It does not depend on the outcomes.
         if problem.declaration.is_cox or problem.declaration.effects or self._likelihood is not problem.full:
             raise NotApplicableError("This kind of likelihood has only an observed information. Ask for 'observed'.")
-        information = np.zeros((objective.size, objective.size))
-        for observed in problem.declaration.observed.values():
-            try:
-                with np.errstate(all="ignore"):
-                    possible = possible_outcomes(problem, observed, objective.free(self._point))
-            except NotApplicableError as reason:
-                raise NotApplicableError(f"There is no expected information. {reason}") from None
-            terms = [term.with_predictors(objective.bind) for term in terms_of(problem, possible)]
-            with np.errstate(all="ignore"):
-                scores = row_scores(terms, possible.rows, self._point, np.eye(objective.size))
-            information += weighted_gram(scores, possible.frequencies, scores)
-        return information
+        return expected_information(problem, self._point)
 
     def matrix(self, kind: str) -> Array:
         if kind not in ("observed", "expected"):

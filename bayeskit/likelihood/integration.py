@@ -8,13 +8,11 @@ import numpy as np
 from scipy import special
 
 from bayeskit.declaration.distributions.base import plain
-from bayeskit.declaration.distributions.law import Constraint
-from bayeskit.declaration.expressions import apply
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.errors import BayeskitError, NotApplicableError
 from bayeskit.likelihood.layout import Layout
-from bayeskit.likelihood.lowering import Lowering, compact
-from bayeskit.likelihood.nodes import Call, Node, Predictor, call, take_rows
+from bayeskit.likelihood.nodes import take_rows
+from bayeskit.likelihood.prior_trees import prior_tree
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.sufficiency import without_repeats
@@ -46,26 +44,6 @@ def _rule(size: int, variant: int) -> tuple[Array, Array]:
     proposal = stats.multivariate_t(np.zeros(size), df=7)
     points = special.ndtri(shares[:, 1:]) * np.sqrt(7 / special.chdtri(7, shares[:, :1]))
     return points, -proposal.logpdf(points) - np.log(SOBOL_POINTS)
-
-
-def _prior_density(parameter: Parameter, values: Node) -> Node:
-    prior = parameter.prior
-    assert prior is not None
-    arguments = {name: np.atleast_1d(plain(argument)) for name, argument in prior.arguments.items()}
-    density: Node = Call(type(prior), (values, *arguments.values()))
-    for name, sign in zip(prior.edges, (1.0, -1.0), strict=True):
-        if name:
-            slack = call("multiply", sign, call("subtract", values, arguments[name]))
-            density = call("add", density, call(Constraint, 0.0, slack))
-    return density
-
-
-def log_prior(parameter: Parameter, values: Array) -> Array:
-    """The log density of a scalar parameter's prior, which must have plain numbers as its arguments."""
-    assert parameter.prior is not None
-    with np.errstate(all="ignore"):
-        logs = RowSum(_prior_density(parameter, values), np.ones(len(values))).per_row(np.zeros(0))
-    return np.where(parameter.prior.support.admits(values) & ~np.isnan(logs), logs, -np.inf)
 
 
 class Integral:
@@ -101,21 +79,8 @@ class Integral:
         return f"{rule} on {len(_rule(self.size, 0)[1]):,} points about the mode"
 
     def _prior_sums(self, parameter: Parameter) -> list[RowSum]:
-        positions, within = np.array(self._layout.positions[parameter.name]), parameter.range
-        rows = np.flatnonzero(positions != self._held)
-        if not len(rows):
-            return []
-        values = compact([Lowering(self._layout)(apply("add", parameter, 0.0))], range(0))[0]
-        free = Predictor(np.zeros(1), positions, np.eye(len(positions)))
-        parts = [_prior_density(parameter, values)]
-        if within.is_bounded:
-            parts += [call("log", call("expit", side)) for side in (free, call("negative", free))]
-            parts.append(np.log([within.upper - within.lower]))
-        elif not within.is_real:
-            parts.append(free if within.upper == np.inf else call("negative", free))
-        return [
-            RowSum(take_rows(rows)(reduce(lambda left, right: call("add", left, right), parts)), np.ones(len(rows)))
-        ]
+        rows = np.flatnonzero(np.array(self._layout.positions[parameter.name]) != self._held)
+        return [RowSum(take_rows(rows)(prior_tree(parameter, self._layout)), np.ones(len(rows)))] if len(rows) else []
 
     def _whole(self, others: Array, entry: float) -> Array:
         points = np.full((*others.shape[:-1], self._layout.size), entry)

@@ -114,7 +114,7 @@ class Lowering:
     def _parameter(self, name: str) -> Node:
         if name in self.fixed:
             value = self.fixed[name]
-            return value if isinstance(value, Call) else np.array([value], dtype=float)
+            return value if isinstance(value, Call) else np.array(value, dtype=float, ndmin=1)
         parameter, block = self.layout.parameters[name], self.layout.positions[name]
         positions = np.arange(block.start, block.stop)
         if parameter.structure == "simplex":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayeskit.declaration.operations import OPERATIONS
 from bayeskit.declaration.ranges import REAL, Range
@@ -53,6 +54,18 @@ class Predictor:
         if self.level is None:
             return taken
         return replace(taken, level=at_rows(self.level, rows), level_weight=at_rows(self.level_weight, rows))
+
+    def design(self, rows: int, size: int) -> sparse.csr_array:
+        """The slope of each of so many rows in each entry of a point."""
+        matrix = (
+            self.matrix if sparse.issparse(self.matrix) else np.broadcast_to(self.matrix, (rows, len(self.columns)))
+        )
+        own = sparse.csr_array(matrix)
+        slopes = sparse.csr_array((own.data, self.columns[own.indices], own.indptr), (rows, size))
+        if self.level is None:
+            return slopes
+        level, weight = (np.broadcast_to(each, rows) for each in (self.level, self.level_weight))
+        return slopes + sparse.csr_array((weight, (np.arange(rows), level)), (rows, size))
 
     def coefficients(self, size: int) -> Array:
         """The gradient of a predictor that has one row."""

@@ -30,10 +30,10 @@ from bayeskit.numerics.arrays import Array
 class Problem:
     """`terms` hold the rows that carry information. `block` is where the parameter of many levels lies.
 
-    `rowwise` are the terms before any rows were dropped or merged. `fixed` gives a value to every integer parameter.
+    `rowwise` are the terms before any rows were dropped or merged. `fixed` holds some parameters, and every integer.
     """
 
-    def __init__(self, declaration: Declaration, fixed: Mapping[str, float] | None = None) -> None:
+    def __init__(self, declaration: Declaration, fixed: Mapping[str, Any] | None = None) -> None:
         self.declaration, self.fixed = declaration, fixed or {}
         self.layout = Layout(p for p in declaration.parameters.values() if p.name not in self.fixed)
         self.integers = [] if fixed else declaration.integers
@@ -48,6 +48,10 @@ class Problem:
 
     def _lowered_terms(self) -> tuple[list[Term], range]:
         return lower_terms(self.declaration, self.layout, fixed=self.fixed)
+
+    def values(self, free: Array) -> dict[str, Array]:
+        """Every parameter, the fixed ones too."""
+        return self.layout.natural(free) | {name: np.atleast_1d(value) for name, value in self.fixed.items()}
 
     def about(self, *targets: Target) -> "Problem":
         """The same problem, in the coordinates that suit these targets."""

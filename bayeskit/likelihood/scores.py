@@ -41,7 +41,8 @@ def level_scores(terms: list[Term], rows: int, point: Array, levels: int) -> spa
 
 def terms_of(problem: Problem, observed: Observed) -> list[Term]:
     declaration = replace(problem.declaration, observed={observed.name: observed})
-    return [term for term in lower_terms(declaration, problem.layout, block=problem.block)[0] if term.rows is not None]
+    terms, _ = lower_terms(declaration, problem.layout, fixed=problem.fixed, block=problem.block)
+    return [term for term in terms if term.rows is not None]
 
 
 def possible_outcomes(problem: Problem, observed: Observed, free: Array) -> Observed:
@@ -54,7 +55,7 @@ def possible_outcomes(problem: Problem, observed: Observed, free: Array) -> Obse
         raise NotApplicableError(
             f"The range of {observed.name!r} depends on the parameters, so its score has no mean of zero."
         )
-    values, distribution = problem.layout.natural(free), observed.distribution
+    values, distribution = problem.values(free), observed.distribution
     arguments = arguments_at(observed, values)
     if all(len(argument) == 1 for argument in arguments.values()) and not problem.block:
         observed = replace(_repeated(observed, np.zeros(1, dtype=int)), weights=np.array([observed.count]))
@@ -76,7 +77,7 @@ def _repeated(observed: Observed, rows: Array, y: Array | None = None) -> Observ
 
 def _numerical_rule(problem: Problem, observed: Observed, free: Array) -> Observed:
     """Random draws show where each row's outcomes lie. A rule stands only if its weights then sum to one."""
-    support, values, rng = observed.distribution.support, problem.layout.natural(free), np.random.default_rng(0)
+    support, values, rng = observed.distribution.support, problem.values(free), np.random.default_rng(0)
     _require_few(observed, 64 * observed.rows)
     draws = np.array([draw_outcomes(observed, values, rng) for _ in range(64)], dtype=float)
     for effort in (1, 2, 4, 8):

@@ -10,6 +10,7 @@ from bayeskit.declaration.components import numbered, own
 from bayeskit.declaration.distributions.multivariate_normal import Multinormal
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.likelihood import nodes
+from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.nodes import Node, Predictor
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
@@ -97,6 +98,21 @@ def rotated(term: Term) -> Term:
         arguments=term.arguments | {"mu": Predictor(np.zeros(1), mean.columns, matrix)},
         weights=np.append(np.ones(len(roots)), freedom),
     )
+
+
+def rotated_in_place(term: Term) -> Term:
+    """As `rotated`, for a design of any condition, and in the same coordinates."""
+    mean = normal_linear_mean(term)
+    if mean is None or mean.level is not None or len(term.y) < WORTH_REDUCING:
+        return rotated(term)
+    own = replace(mean, columns=np.arange(len(mean.columns)))
+    coordinates = Coordinates([(own, term.weights)], len(own.columns), range(0))
+    bound = replace(term, arguments=term.arguments | {"mu": coordinates.bind(own)})
+    if (short := rotated(bound)) is bound:
+        return term
+    axes = coordinates.standard(np.eye(len(own.columns))).T[short.arguments["mu"].columns]
+    back = Predictor(np.zeros(1), mean.columns, short.arguments["mu"].matrix @ axes)
+    return replace(short, arguments=short.arguments | {"mu": back})
 
 
 def _with_the_same_moments(term: Term) -> Term:

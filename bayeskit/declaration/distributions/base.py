@@ -24,6 +24,7 @@ class Distribution(Law):
     `"real"`, `"positive"`, `"nonnegative"`, `"probability"`, `"count"` or a pair of numbers. Optional too:
 
     - `log_survival` or `log_cdf`, for censoring and truncation; `mean`, for prediction.
+    - `information_matrix`, the Fisher information of one outcome as a list of rows, for Jeffreys's prior.
     - `location`, the argument that a formula's predictor sets.
     - `edges`, the names of the arguments (or None) that bound an outcome from below and from above.
     """
@@ -33,6 +34,9 @@ class Distribution(Law):
     direction: ClassVar[int] = 1
     # The structure of the parameter that this is a prior for, if it is for no other.
     structure: ClassVar[str | None] = None
+    # As a prior: whether it integrates to one, and whether `log_prior` takes the place of a `log_density`.
+    is_proper: ClassVar[bool] = True
+    is_joint: ClassVar[bool] = False
     # The number of components in each row's outcome, or zero for one plain number.
     width: int = 0
 
@@ -43,13 +47,15 @@ class Distribution(Law):
     log_cdf: ClassVar[Callable[..., Symbolic]]
     # The Fisher information of one outcome about the location, where that is the only unknown argument.
     information: ClassVar[Callable[..., Symbolic]]
+    # The same about every pair of arguments, as a list of rows. An entry with no closed form is None.
+    information_matrix: ClassVar[Callable[..., list[list[Symbolic]]]]
     # What `predict` and `average` report, from an expression for each argument.
     mean: ClassVar[Callable[..., Expression]]
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
-        for name in ("log_density", "log_survival", "log_cdf", "draw", "mean"):
-            if name in own and not isinstance(own[name], staticmethod):
+        for name in ("log_density", "log_survival", "log_cdf", "draw", "mean", "information_matrix"):
+            if name in own and not (isinstance(own[name], staticmethod) or cls.is_joint):
                 setattr(cls, name, staticmethod(own[name]))
         for given, other in (("log_survival", "log_cdf"), ("log_cdf", "log_survival")):
             if given in own and other not in own:
@@ -116,6 +122,14 @@ class Distribution(Law):
             self.support.upper if upper is None else float(upper.max()),
         )
 
+    def log_prior(self, values: Array, *arguments: Array) -> Array:
+        """The log density of a parameter's values, whose elements lie along the last axis."""
+        logs = _numeric_density(cast("type", type(self)))(values, *arguments) + np.zeros(values.shape)
+        is_inside = self.support.admits(values) & ~np.isnan(logs)
+        if any(self.edges):
+            is_inside &= ~cast("Any", self.conflict(values, dict(zip(self.domains, arguments, strict=True))))[0]
+        return np.where(is_inside, logs, -np.inf).sum(axis=-1)
+
     def mapped(self, function: Callable[[Expression], Expression]) -> Self:
         changed = copy.copy(self)
         changed.arguments = {name: function(argument) for name, argument in self.arguments.items()}
@@ -144,6 +158,11 @@ class Distribution(Law):
 
     def __repr__(self) -> str:
         return f"{self.title()}({', '.join(f'{name}={value}' for name, value in self.arguments.items())})"
+
+
+@cache
+def _numeric_density(distribution: Any) -> Callable[..., Array]:
+    return numeric(distribution.log_density, 1 + len(distribution.domains))
 
 
 @cache

@@ -17,6 +17,7 @@ from bayeskit.declaration.symbolic import (
     log_beta_below,
     loggamma,
     logit,
+    trigamma,
 )
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
@@ -61,6 +62,11 @@ class Beta(Distribution):
     @staticmethod
     def log_cdf(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
         return log_beta_below(log(alpha), log(beta), logit(y))
+
+    @staticmethod
+    def information_matrix(alpha: Symbolic, beta: Symbolic) -> list[list[Symbolic]]:
+        shared = trigamma(alpha + beta)
+        return [[trigamma(alpha) - shared, -shared], [-shared, trigamma(beta) - shared]]
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
@@ -110,6 +116,13 @@ class BetaByMean(Distribution):
     @staticmethod
     def log_cdf(y: Symbolic, mu: Symbolic, kappa: Symbolic) -> Symbolic:
         return Beta.log_cdf(y, mu * kappa, complement(mu) * kappa)
+
+    @staticmethod
+    def information_matrix(mu: Symbolic, kappa: Symbolic) -> list[list[Symbolic]]:
+        rest = complement(mu)
+        first, second = trigamma(mu * kappa), trigamma(rest * kappa)
+        cross = kappa * (mu * first - rest * second)
+        return [[kappa**2 * (first + second), cross], [cross, mu**2 * first + rest**2 * second - trigamma(kappa)]]
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, kappa: Array) -> Array:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from bayeskit.declaration.components import components, numbered, own, stacked
 from bayeskit.declaration.distributions.base import Distribution, Family, one_of
@@ -154,13 +154,20 @@ class Dirichlet(Distribution):
     domains = {"a": POSITIVE}
     support = UNIT
     structure = "simplex"
+    is_joint = True
 
     def __init__(self, a: Operand) -> None:
         super().__init__(a)
 
     @staticmethod
     def draw(rng: np.random.Generator, size: tuple[int, int], a: Array) -> Array:
+        if np.ndim(a) > 1:
+            return np.array([rng.dirichlet(np.broadcast_to(row, size[1])) for row in a])
         return rng.dirichlet(np.broadcast_to(a, size[1]), size[0])
+
+    def log_prior(self, values: Array, *arguments: Array) -> Array:
+        a = arguments[0] + np.zeros(values.shape[-1])
+        return np.sum(xlogy(a - 1, values) - gammaln(a), axis=-1) + gammaln(a.sum(axis=-1))
 
 
 FAMILY = Family("categorical", lambda etas: Categorical(logit_p=etas), ("softmax",), outcome="categories")

@@ -44,6 +44,10 @@ class Cauchy(Distribution):
         return alpha
 
     @staticmethod
+    def information_matrix(alpha: Symbolic, beta: Symbolic) -> list[list[Symbolic]]:
+        return [[beta**-2 / 2, 0], [0, beta**-2 / 2]]
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
         return alpha + beta * rng.standard_cauchy(size)
 

@@ -15,6 +15,7 @@ from bayeskit.declaration.symbolic import (
     log_gamma_above,
     log_gamma_below,
     loggamma,
+    trigamma,
 )
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
@@ -54,6 +55,10 @@ class Gamma(Distribution):
     @staticmethod
     def log_cdf(y: Symbolic, alpha: Symbolic, beta: Symbolic) -> Symbolic:
         return log_gamma_below(log(alpha), log(beta) + log(y))
+
+    @staticmethod
+    def information_matrix(alpha: Symbolic, beta: Symbolic) -> list[list[Symbolic]]:
+        return [[trigamma(alpha), -1 / beta], [-1 / beta, alpha / beta**2]]
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
@@ -100,6 +105,10 @@ class GammaByMean(Distribution):
         return Gamma.log_cdf(y, shape, shape / mu)
 
     @staticmethod
+    def information_matrix(mu: Symbolic, shape: Symbolic) -> list[list[Symbolic]]:
+        return [[shape / mu**2, 0], [0, trigamma(shape) - 1 / shape]]
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, shape: Array) -> Array:
         return Gamma.draw(rng, size, shape, shape / mu)
 
@@ -140,6 +149,32 @@ class InverseGamma(Distribution):
     @classmethod
     def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
         return Gamma.guess(1 / y, known)
+
+
+class ScaledInverseChi(Distribution):
+    """The conjugate prior of a normal SD: what `nu` residuals with root mean square `scale` would say of it.
+
+    Its square is inverse gamma with shape nu / 2 and scale nu·scale² / 2.
+    """
+
+    domains = {"nu": POSITIVE, "scale": POSITIVE}
+    support = POSITIVE
+
+    def pymc_arguments(self, pt: Any, arguments: dict[str, Any]) -> None:
+        return None
+
+    @staticmethod
+    def log_density(y: Symbolic, nu: Symbolic, scale: Symbolic) -> Symbolic:
+        rate = nu * scale**2 / 2
+        return nu / 2 * log(rate) - (nu + 1) * log(y) - rate / y**2 - loggamma(nu / 2) + np.log(2)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: int, nu: Array, scale: Array) -> Array:
+        return scale * np.sqrt(nu / rng.chisquare(nu, size))
+
+    @classmethod
+    def guess(cls, y: Array, known: Mapping[str, Array]) -> dict[str, Array]:
+        return {"nu": _rough_shape(y) / 2, "scale": np.median(y, keepdims=True)}
 
 
 FAMILY = Family(

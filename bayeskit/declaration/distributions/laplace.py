@@ -58,6 +58,10 @@ class Laplace(Distribution):
         return arguments["mu"] + np.r_[nodes, -nodes][:, None] * arguments["b"], np.tile(weights, 2)[:, None] / 2
 
     @staticmethod
+    def information_matrix(mu: Symbolic, b: Symbolic) -> list[list[Symbolic]]:
+        return [[b**-2, 0], [0, b**-2]]
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, b: Array) -> Array:
         return rng.laplace(mu, b, size)
 

@@ -39,6 +39,10 @@ class Logistic(Distribution):
         return -Softplus(-((y - mu) / s))
 
     @staticmethod
+    def information_matrix(mu: Symbolic, s: Symbolic) -> list[list[Symbolic]]:
+        return [[s**-2 / 3, 0], [0, (np.pi**2 + 3) / 9 * s**-2]]
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, s: Array) -> Array:
         return rng.logistic(mu, s, size)
 

@@ -43,6 +43,10 @@ class LogNormal(Distribution):
         return np.exp(logs), weights
 
     @staticmethod
+    def information_matrix(mu: Symbolic, sigma: Symbolic) -> list[list[Symbolic]]:
+        return Normal.information_matrix(mu, sigma)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, sigma: Array) -> Array:
         return rng.lognormal(mu, sigma, size)
 

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.special import betaln
 
 from bayeskit.declaration.components import components, numbered, own, stacked
 from bayeskit.declaration.distributions.base import Distribution, one_of, plain, spread
@@ -174,6 +175,13 @@ class LKJCorr(Distribution):
 
     def pymc_arguments(self, pt: Any, arguments: dict[str, Any]) -> None:
         return None
+
+    def log_prior(self, values: Array, *arguments: Array) -> Array:
+        eta, matrices = arguments[0][..., 0], correlation_matrices(values)
+        # Each partial correlation is an independent beta on (−1, 1), with both shapes as here.
+        shapes = arguments[0] + (matrices.shape[-1] - 2 - np.triu_indices(matrices.shape[-1], 1)[0]) / 2
+        normaliser = np.sum((2 * shapes - 1) * np.log(2) + betaln(shapes, shapes), axis=-1)
+        return (eta - 1) * np.linalg.slogdet(matrices)[1] - normaliser
 
     @staticmethod
     def draw(rng: np.random.Generator, size: tuple[int, int], eta: Array) -> Array:

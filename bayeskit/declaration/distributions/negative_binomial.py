@@ -55,6 +55,10 @@ class NegativeBinomial(Distribution):
         return log_beta_below(log(alpha), log(y + 1), log(alpha) - log(mu))
 
     @staticmethod
+    def information_matrix(mu: Symbolic, alpha: Symbolic) -> list[list[Symbolic]]:
+        return [[alpha / (mu * (mu + alpha)), 0], [0, None]]
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, alpha: Array) -> Array:
         return rng.poisson(mu * rng.gamma(alpha, 1 / alpha, size))
 

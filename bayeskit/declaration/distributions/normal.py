@@ -44,6 +44,10 @@ class Normal(Distribution):
         ) / 6
 
     @staticmethod
+    def information_matrix(mu: Symbolic, sigma: Symbolic) -> list[list[Symbolic]]:
+        return [[sigma**-2, 0], [0, 2 * sigma**-2]]
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, mu: Array, sigma: Array) -> Array:
         return rng.normal(mu, sigma, size)
 

@@ -16,6 +16,7 @@ from bayeskit.declaration.symbolic import (
     log,
     log_rising,
     log_student_below,
+    trigamma,
 )
 from bayeskit.numerics.arrays import Array
 
@@ -43,6 +44,12 @@ class StudentT(Distribution):
     @staticmethod
     def log_cdf(y: Symbolic, nu: Symbolic, mu: Symbolic, sigma: Symbolic) -> Symbolic:
         return log_student_below(log(nu), (y - mu) / sigma)
+
+    @staticmethod
+    def information_matrix(nu: Symbolic, mu: Symbolic, sigma: Symbolic) -> list[list[Symbolic]]:
+        tails = (trigamma(nu / 2) - trigamma((nu + 1) / 2)) / 4 - (nu + 5) / (2 * nu * (nu + 1) * (nu + 3))
+        cross, unit = -2 / (sigma * (nu + 1) * (nu + 3)), sigma**-2 / (nu + 3)
+        return [[tails, 0, cross], [0, (nu + 1) * unit, 0], [cross, 0, 2 * nu * unit]]
 
     @staticmethod
     def draw(rng: np.random.Generator, size: int, nu: Array, mu: Array, sigma: Array) -> Array:

@@ -41,6 +41,11 @@ class Weibull(Distribution):
         return LogCloglog(alpha * (log(y) - log(beta)))
 
     @staticmethod
+    def information_matrix(alpha: Symbolic, beta: Symbolic) -> list[list[Symbolic]]:
+        cross = (np.euler_gamma - 1) / beta
+        return [[((1 - np.euler_gamma) ** 2 + np.pi**2 / 6) / alpha**2, cross], [cross, (alpha / beta) ** 2]]
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: int, alpha: Array, beta: Array) -> Array:
         return beta * rng.weibull(alpha, size)
 

@@ -5,12 +5,14 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp
 
+from bayeskit.declaration.distributions.priors import CorrelatedNormal
 from bayeskit.declaration.evaluation import parameters_in
 from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.priors import log_prior, read_by_prior, require_proper_priors
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import BayeskitError, NotApplicableError, listing
 from bayeskit.likelihood.enumeration import Enumeration, is_possible
-from bayeskit.likelihood.integration import Integral, log_prior
+from bayeskit.likelihood.integration import Integral
 from bayeskit.likelihood.kinds.base import Kind, no_joint
 from bayeskit.likelihood.lines import Line
 from bayeskit.likelihood.problem import Problem
@@ -30,6 +32,10 @@ def _require_priors(others: list[Parameter]) -> None:
         raise NotApplicableError(
             f"It depends on the priors of {listing(unstated)}, so you must state them: use prior= or with_priors()."
         )
+    require_proper_priors(others, "It")
+    joint = [p.name for p in others if read_by_prior(p) or isinstance(p.prior, CorrelatedNormal)]
+    if joint:
+        raise NotApplicableError(f"It needs independent priors, and that of {listing(joint)} is not. Use sample().")
     structured = [parameter.name for parameter in others if parameter.structure]
     if structured:
         raise NotApplicableError(f"It cannot average over {listing(structured)}, whose elements are tied together.")
@@ -37,7 +43,7 @@ def _require_priors(others: list[Parameter]) -> None:
 
 def _weighted_slices(problem: Problem, summed: list[Parameter]) -> tuple[Enumeration, Array]:
     enumeration = Enumeration.of(problem)
-    weights = sum((log_prior(p, enumeration.values[p.name][:, 0]) for p in summed), np.zeros(enumeration.count))
+    weights = sum((log_prior(p, enumeration.values) for p in summed), np.zeros(enumeration.count))
     return enumeration, weights
 
 
