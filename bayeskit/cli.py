@@ -9,11 +9,12 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from bayeskit.errors import BayeskitError, ModelError
 
 if TYPE_CHECKING:
+    from bayeskit.api.base import BaseModel
     from bayeskit.api.model import Model
 
 EXAMPLES = """examples:
@@ -29,6 +30,7 @@ FORMULA_OPTIONS = {
     "event": "a column that is 1 where a time was seen and 0 where it is censored",
     "entry": "a column of times of delayed entry",
     "cluster": "a column that groups the rows, for the robust likelihood",
+    "priors": "flat or jeffreys, in place of the weakly informative defaults",
     "missing": "raise (the default), or drop to leave out incomplete rows",
 }
 
@@ -65,6 +67,9 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--no-posterior", action="store_true", help="skip sampling")
     compare.add_argument("--draws", type=int, default=1000, help="for each chain (default: 1000)")
     compare.add_argument("--chains", type=int, default=4, help="(default: 4)")
+    compare.add_argument(
+        "--sampler", default="nutpie", help="or one of PyMC's, such as pymc or slice (default: nutpie)"
+    )
     compare.add_argument("--seed", type=int, help="make the draws repeatable")
     compare.add_argument("--format", choices=["table", "csv", "json"], default="table")
     compare.add_argument(
@@ -93,7 +98,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _with_flags(message: str) -> str:
     """The library's advice, in the command's own terms."""
     message = message.replace("compare(posterior=False)", "--no-posterior")
-    names = "|".join([*FORMULA_OPTIONS, "draws", "chains", "kind", "quadrature"])
+    names = "|".join([*FORMULA_OPTIONS, "draws", "chains", "sampler", "kind", "quadrature"])
     return re.sub(rf"\b({names})=(?:'(\w+)')?", lambda match: f"--{match[1]} {match[2] or ''}".rstrip(), message)
 
 
@@ -109,7 +114,9 @@ def _compare(options: argparse.Namespace) -> None:
         raise ModelError(f"--report would overwrite {options.source}. Choose another name.")
     with contextlib.redirect_stdout(sys.stderr):
         model = _model(options)
-        model = model if options.quadrature is None else model.with_quadrature(options.quadrature)
+        if options.quadrature is not None:
+            model._problem.require_declared("quadrature=")
+            model = cast("Model", model).with_quadrature(options.quadrature)
         result = model.compare(
             options.target,
             options.k,
@@ -119,6 +126,7 @@ def _compare(options: argparse.Namespace) -> None:
             kinds=options.kind,
             draws=options.draws,
             chains=options.chains,
+            sampler=options.sampler,
             log_likelihood=False,
         )
     # A console or a pipe that is not UTF-8 cannot take every name, nor the sign for infinity.
@@ -132,12 +140,12 @@ def _compare(options: argparse.Namespace) -> None:
         _tell(f"wrote {result.save(options.report)}")
 
 
-def _model(options: argparse.Namespace) -> "Model":
+def _model(options: argparse.Namespace) -> "BaseModel":
     from bayeskit.api.model import formula
 
     given = {name: getattr(options, name) for name in FORMULA_OPTIONS if getattr(options, name) is not None}
     for name, _, value in (setting.partition("=") for setting in options.other or ()):
-        if name.strip() in ("text", "data", "priors", "quadrature", *FORMULA_OPTIONS):
+        if name.strip() in ("text", "data", "quadrature", *FORMULA_OPTIONS):
             raise ModelError(f"--other is for a family's own parameters, such as sigma, not for {name!r}.")
         given[name.strip()] = value
         with contextlib.suppress(ValueError):
@@ -154,8 +162,8 @@ def _model(options: argparse.Namespace) -> "Model":
     return model
 
 
-def _run_script(path: Path) -> "Model":
-    from bayeskit.api.model import Model
+def _run_script(path: Path) -> "BaseModel":
+    from bayeskit.api.base import BaseModel
 
     if not path.is_file():
         raise ModelError(f"There is no script {path}.")
@@ -170,6 +178,6 @@ def _run_script(path: Path) -> "Model":
         raise ModelError(f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from None
     finally:
         sys.path.pop(0)
-    if not isinstance(model, Model):
-        raise ModelError(f"{path} must define `model`, made by bk.Model or bk.formula.")
+    if not isinstance(model, BaseModel):
+        raise ModelError(f"{path} must define `model`, made by bk.Model, bk.formula or bk.from_pymc.")
     return model

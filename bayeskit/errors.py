@@ -1,5 +1,7 @@
 """The named failures and warnings."""
 
+import os
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -49,7 +51,12 @@ class EstimateWarning(BayeskitWarning):
 
 
 class SamplingWarning(BayeskitWarning):
-    """A sampler run failed its diagnostics."""
+    """A sampler run, or something computed from draws, failed its diagnostics."""
+
+
+def warn(message: str, category: type[BayeskitWarning]) -> None:
+    """The warning points at the user's own line, however deep it arose."""
+    warnings.warn(message, category, stacklevel=2, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,))
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -66,7 +66,7 @@ MODEL_ERRORS = {
     "'sigma' lies in": lambda: formula(family="normal", priors={"sigma": bk.Cauchy(0, 1)}),
     "no parameter 'doze'.*Did you mean 'dose'": lambda: formula(priors={"doze": bk.Normal(0, 1)}),
     "is discrete": lambda: bk.positive("s", prior=bk.Poisson(3)),
-    "plain numbers": lambda: bk.real("a", prior=bk.Normal(MU, 1)),
+    "plain numbers": lambda: bk.real("a", prior=bk.Uniform(MU, 1)),
     "sigma of Normal must be a number above 0": lambda: bk.Normal(0, -1),
     "lower < upper": lambda: bk.bounded("b", 2, 1),
     "strictly inside": lambda: bk.positive("s", start=0),

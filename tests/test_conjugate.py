@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import bayeskit as bk
@@ -101,7 +103,7 @@ def test_several_observations():
             bk.Poisson(bk.positive("r", prior=bk.Gamma(1, 1)) + bk.positive("s", prior=bk.Gamma(1, 1))),
             "not one",
         ),
-        (bk.Normal(0, bk.positive("s", prior=bk.Gamma(1, 1))), "would have to be known"),
+        (bk.Normal(0, bk.positive("s", prior=bk.Gamma(1, 1))), "would have to be a ScaledInverseChi"),
         (bk.Normal(bk.real("m", prior=bk.Normal(0, 1)) ** 2, 1), "not linear"),
         (bk.Gamma(2, bk.positive("r", prior=bk.Gamma(1, 1))), "is Gamma"),
     ],
@@ -115,3 +117,137 @@ def test_new_rows_from_a_file_are_read_like_any_other(tmp_path):
     model = bk.Model({"arm": ["a", "b"], "y": [0, 8]}, y=bk.Binomial(8, bk.probability("p", by="arm")).observe("y"))
     (tmp_path / "new.csv").write_text("ARM,site\nb,x\n")
     assert model.conjugate().predictive(data=tmp_path / "new.csv").mean() == pytest.approx(7.2)
+
+
+def regression_rows(count=24, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(50, 4, count), "g": np.resize(list("abc"), count)})
+    return data.assign(y=rng.normal(1 + 0.3 * data.x + (data.g == "b"), 2), z=rng.normal(data.x / 9))
+
+
+SCALES = {
+    "variance": (bk.InverseGamma(3, 8), lambda v: v**0.5, lambda variance: variance),
+    "precision": (bk.Gamma(3, 8), lambda v: v**-0.5, lambda variance: 1 / variance),
+    "sd": (bk.ScaledInverseChi(6, (8 / 3) ** 0.5), lambda v: v, np.sqrt),
+}
+
+
+@pytest.mark.parametrize("way", SCALES)
+def test_linear_model_with_unknown_variance(way):
+    prior, to_sd, from_variance = SCALES[way]
+    data, prior_sd = regression_rows(), np.array([10, 0.5])
+    design, y = np.column_stack([np.ones(24), data.x]), data.y.to_numpy()
+    sd = to_sd(bk.positive("v", prior=prior))
+    beta = bk.real("beta", size=2, prior=bk.Normal(0.1, prior_sd * sd))
+    exact = bk.Model(y=bk.Normal(design @ beta, sd).observe(y)).conjugate()
+    precision = design.T @ design + np.diag(prior_sd**-2)
+    mean = np.linalg.solve(precision, design.T @ y + 0.1 / prior_sd**2)
+    rate = 8 + (y @ y + np.sum((0.1 / prior_sd) ** 2) - mean @ precision @ mean) / 2
+    assert exact["beta"].loc == pytest.approx(mean)
+    assert exact["beta"].shape == pytest.approx(rate / 15 * np.linalg.inv(precision))
+    assert exact["v"].median() == pytest.approx(from_variance(stats.invgamma(15, scale=rate).median()))
+    marginal = stats.multivariate_t(design.sum(axis=1) * 0.1, 8 / 3 * (np.eye(24) + design * prior_sd**2 @ design.T), 6)
+    assert exact.log_evidence == pytest.approx(marginal.logpdf(y))
+    spread = np.sqrt(rate / 15 * (1 + np.sum(design @ np.linalg.inv(precision) * design, axis=1)))
+    assert exact.predictive().ppf(0.9) == pytest.approx(stats.t(30, design @ mean, spread).ppf(0.9))
+    draws = exact.sample(draws=5000, seed=1)["posterior"]
+    assert stats.kstest(draws["v"].values.ravel(), exact["v"].cdf).pvalue > 1e-3
+    assert stats.kstest(draws["beta"].values[..., 1].ravel(), exact["beta[1]"].cdf).pvalue > 1e-3
+
+
+def test_the_usual_improper_prior_gives_students_intervals():
+    model = bk.formula("y ~ x + g", regression_rows()).with_priors("flat").with_priors({"sigma": "jeffreys"})
+    exact, wanted = model.conjugate(), ["x", "g[T.b] - g[T.c]", "exp(x)"]
+    wald = model.compare(wanted, posterior=False).table.query("method == 'wald'")
+    for target, row in zip(wanted, wald.itertuples(), strict=True):
+        assert tuple(exact.interval(target)) == pytest.approx((row.lower, row.upper), rel=1e-7)
+    with pytest.raises(bk.NotApplicableError, match="proper priors"):
+        exact.log_evidence  # noqa: B018
+
+
+def test_multivariate_normal_means():
+    cov, before = np.array([[2, 0.9], [0.9, 1]]), np.array([[4, -1], [-1, 3]])
+    y = np.random.default_rng(0).multivariate_normal([1, 2], cov, 7)
+    mu = bk.real("mu", size=2, prior=bk.MvNormal([0.5, 0], cov=before))
+    exact = bk.Model(y=bk.MvNormal(mu, cov=cov).observe(y)).conjugate()
+    after = np.linalg.inv(np.linalg.inv(before) + 7 * np.linalg.inv(cov))
+    assert exact["mu"].cov == pytest.approx(after)
+    assert exact["mu"].mean == pytest.approx(
+        after @ (np.linalg.solve(before, [0.5, 0]) + np.linalg.solve(cov, y.sum(axis=0)))
+    )
+    whole = stats.multivariate_normal(np.tile([0.5, 0], 7), np.kron(np.eye(7), cov) + np.kron(np.ones((7, 7)), before))
+    assert exact.log_evidence == pytest.approx(whole.logpdf(y.ravel()))
+    assert exact.predictive().cov == pytest.approx(after + cov)
+
+
+def test_dirichlet_multinomial():
+    shares = bk.simplex("s", 3, prior=bk.Dirichlet([1, 2, 0.5]))
+    exact = bk.Model(y=bk.Multinomial(13, shares).observe([4, 0, 9])).conjugate()
+    assert exact["s"].alpha == pytest.approx([5, 2, 9.5])
+    assert exact["s[2]"].args == (9.5, 7)
+    assert exact.log_evidence == pytest.approx(stats.dirichlet_multinomial([1, 2, 0.5], 13).logpmf([4, 0, 9]))
+    assert exact.predictive(n=33).mean() == pytest.approx([10, 4, 19])
+    shuffled = bk.Model(y=bk.Categorical([shares[2], shares[0], shares[1]]).observe([0, 0, 1], weights=[4, 5, 4]))
+    assert shuffled.conjugate()["s"].alpha == pytest.approx([5, 2, 9.5])
+
+
+@pytest.mark.parametrize("way", ["n and p", "mean", "geometric"])
+def test_beta_negative_binomial(way):
+    p, n, y = bk.probability("p", prior=bk.Beta(3, 2)), 1 if way == "geometric" else 4, np.array([3, 0, 9])
+    law = {"n and p": bk.NegativeBinomial(n=n, p=p), "mean": bk.NegativeBinomial(n * (1 - p) / p, n)}.get(way)
+    exact = bk.Model(y=(law or bk.Geometric(p)).observe(y + (law is None))).conjugate()
+    assert exact["p"].args == (3 + 3 * n, 14)
+    area = integrate.quad(lambda x: stats.beta.pdf(x, 3, 2) * stats.nbinom.pmf(y, n, x).prod(), 0, 1, epsabs=0)[0]
+    assert exact.log_evidence == pytest.approx(np.log(area))
+    assert exact.predictive().pmf(2 + (law is None)) == pytest.approx(
+        exact["p"].expect(lambda x: stats.nbinom.pmf(2, n, x))
+    )
+
+
+def sequential_models():
+    rate, sigma = (
+        bk.positive("rate", prior=bk.Gamma(2, 1), by="g"),
+        bk.positive("sigma", prior=bk.ScaledInverseChi(3, 2)),
+    )
+    means = bk.real("means", by="g", prior=bk.Normal(10, 5 * sigma))
+    slope, pair = bk.real("slope", prior=bk.Normal(0, sigma)), bk.real("pair", size=2, prior=bk.Normal(0, 9))
+
+    def with_a_formula(data):
+        model = bk.formula("y ~ x + g", data)
+        scaled = dict.fromkeys(["Intercept", "x", "g"], bk.Normal(0, 5 * model["sigma"]))
+        return model.with_priors(scaled | {"sigma": bk.ScaledInverseChi(3, 2)})
+
+    observations = {
+        "binomial": bk.Binomial(9, bk.probability("p")).observe("count"),
+        "poisson": bk.Poisson(rate * bk.col("x")).observe("count"),
+        "categorical": bk.Categorical(bk.simplex("s", 4)).observe("count"),
+        "integer": bk.Binomial(bk.integer("n", 0, 30, prior=bk.Poisson(8)), 0.3).observe("count"),
+        "vector and scalar": bk.Normal(slope * bk.col("x") + means, sigma).observe("y"),
+        "multivariate": bk.MvNormal(pair, cov=[[4, 1], [1, 2]]).observe(["y", "z"]),
+    }
+    declared = {name: lambda data, each=each: bk.Model(data, out=each) for name, each in observations.items()}
+    return declared | {"formula": with_a_formula}
+
+
+@pytest.mark.parametrize("name", sequential_models())
+@settings(max_examples=4)
+@given(seed=st.integers(0, 10_000), cut=st.integers(3, 21))
+def test_updating_in_two_steps_equals_one(name, seed, cut):
+    declare, data = sequential_models()[name], regression_rows(seed=seed)
+    data["count"] = np.random.default_rng(seed).integers(0, 4, len(data))
+    whole, first = declare(data).conjugate(), declare(data[:cut]).conjugate()
+    second = declare(data[cut:]).with_priors(first).conjugate()
+    assert first.log_evidence + second.log_evidence == pytest.approx(whole.log_evidence, abs=1e-8)
+    for element in (each for parameter in declare(data)._declaration.reported for each in parameter.element_names):
+        assert second[element].ppf([0.1, 0.7]) == pytest.approx(whole[element].ppf([0.1, 0.7]), rel=1e-7)
+
+
+def test_a_posterior_for_other_levels_is_no_prior_and_a_scipy_one_is():
+    def declare(arms):
+        return bk.Model({"arm": arms, "y": [1, 2]}, y=bk.Binomial(5, bk.probability("p", by="arm")).observe("y"))
+
+    exact = declare(["a", "b"]).conjugate()
+    with pytest.raises(bk.ModelError, match="same levels"):
+        declare(["b", "c"]).with_priors(exact)
+    again = bk.Model(y=bk.Binomial(5, bk.probability("q", prior=exact["p[b]"])).observe(4)).conjugate()
+    assert again["q"].args == (7, 5)

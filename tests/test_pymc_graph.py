@@ -8,16 +8,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from pymc_integrals import by_groups, with_any_priors
 from scipy import stats
 
 import bayeskit as bk
+from bayeskit.bayes.compiled import CompiledPosterior
 from bayeskit.bayes.variables import variables
 from bayeskit.declaration import distributions
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.formula.families import families
 from bayeskit.declaration.operations import OPERATIONS
+from bayeskit.declaration.priors import log_prior
 from bayeskit.declaration.simulation import parameter_values
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.row_sums import RowSum
@@ -52,6 +55,23 @@ def our_loglik(model, values):
     terms, _ = lower_terms(declaration, layout)
     with np.errstate(all="ignore"):
         return sum(RowSum(term.log_density(), term.weights).per_row(free) @ term.weights for term in terms)
+
+
+def assert_sampled_as_declared(model, values):
+    """The sampler's graph has the log-likelihood and the priors, and the slope that differences of it give."""
+    declaration, density = model._declaration, CompiledPosterior(model._declaration)
+    vectors = parameter_values(declaration, values)
+    (point,) = density.flatten({name: vector[None] for name, vector in vectors.items()})
+    function = pm.compile([density.flat], [density.logp, pt.grad(density.logp, density.flat)], mode="FAST_COMPILE")
+    jacobian = sum(
+        np.log((within := each.prior.prior_range()).slope(within.unconstrain(vectors[each.name]))).sum()
+        for each in declaration.reported
+    )
+    expected = our_loglik(model, values) + sum(log_prior(each, vectors) for each in declaration.reported) + jacobian
+    with np.errstate(all="ignore"):
+        (value, gradient), step = function(point), 1e-6 * np.linspace(1, 2, len(point))
+        assert value == pytest.approx(expected, rel=1e-10)
+        assert 2 * gradient @ step == pytest.approx(function(point + step)[0] - function(point - step)[0], rel=1e-4)
 
 
 def with_free_arguments(family, **options):
@@ -92,6 +112,8 @@ def test_every_tail_in_both_paths(family):
     )
     assert np.isfinite(our_loglik(model, values))
     assert our_loglik(model, values) == pytest.approx(pymc_loglik(model, values), rel=1e-9)
+    if not (model._declaration.integers or any(family.edges)):
+        assert_sampled_as_declared(model, values)
 
 
 X, SHARES = np.linspace(-1, 1, 300), {"s": [0.2, 0.5, 0.3]}
@@ -155,6 +177,7 @@ def test_every_family_and_link(family, link):
     fit = model.fit()
     if family != "cox":
         assert pymc_loglik(model, truth) == pytest.approx(our_loglik(model, truth), rel=1e-10)
+        assert_sampled_as_declared(model, truth)
     assert pymc_loglik(model, fit.estimates) == pytest.approx(fit.loglik, abs=1e-5)
 
 
@@ -169,6 +192,7 @@ def test_every_operation_and_its_derivatives(name):
     model = with_any_priors(bk.Model(y=bk.Normal(apply(name, *operands), 0.7).observe(x)))
     point = np.array([0.8, 0.4])
     assert our_loglik(model, {"a": 0.8, "b": 0.4}) == pytest.approx(pymc_loglik(model, {"a": 0.8, "b": 0.4}))
+    assert_sampled_as_declared(model, {"a": 0.8, "b": 0.4})
     (term,), _ = lower_terms(model._declaration, Layout(model._declaration.parameters.values()))
     total, steps = RowSum(term.log_density(), term.weights), 1e-6 * np.eye(2)
     ahead, behind = ([total.local(point + sign * step) for step in steps] for sign in (1, -1))
@@ -195,6 +219,17 @@ def test_far_tails_of_links(link, family):
     data = {"y": [0, 1, 1, 0], "x": [-30, -12, 5, 4.5], "n": [1, 2, 1, 3]}
     model = bk.formula("y ~ 0 + x", data, family, link=link, trials="n" if family == "binomial" else None)
     assert pymc_loglik(model, {"x": 1}) == pytest.approx(our_loglik(model, {"x": 1}), rel=1e-9)
+
+
+@pytest.mark.parametrize("text", ["y ~ year + big + C(few)", "y ~ C(many)", "count ~ C(few)"])
+def test_rows_that_are_reduced_for_the_sampler(text):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"year": rng.normal(2000, 3, 3000), "big": rng.normal(2.5e6, 10, 3000)})
+    data = data.assign(few=np.arange(3000) % 3, many=np.arange(3000) % 70, count=rng.poisson(2, 3000))
+    data = data.assign(y=rng.normal(data.year), w=rng.integers(0, 3, 3000))
+    model = bk.formula(text, data, "poisson" if "count" in text else "normal", weights="w")
+    fit = model.fit()
+    assert_sampled_as_declared(model, fit.estimates + 1e-4 * fit.se)
 
 
 def test_variables_and_coordinates_are_named(births):

@@ -1,5 +1,9 @@
 """NUTS against closed forms and quadrature. A `SamplingWarning` fails any test that does not expect it."""
 
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import arviz as az
@@ -12,6 +16,7 @@ import pytest
 from scipy import special, stats
 
 import bayeskit as bk
+from bayeskit.bayes import inputs, nuts
 
 
 def assert_mean(tree, name, expected):
@@ -251,3 +256,78 @@ def test_pymc_reads_a_categorical_models_tree():
     tree = model.sample(seed=1)
     theirs = pm.compute_log_likelihood(tree, model=model.to_pymc(), extend_inferencedata=False, progressbar=False)
     assert theirs["y"].to_numpy() == pytest.approx(tree["log_likelihood"]["y"].to_numpy())
+
+
+def test_one_compiled_function_serves_other_data_and_other_terms(births, monkeypatch):
+    bk.formula("low ~ lwt + smoke", births, "bernoulli").sample(seed=1)
+    monkeypatch.setattr(inputs, "_compile", None)
+    model = bk.formula("smoke ~ age + race + ui", births[:150], "bernoulli")
+    fit, draws = model.fit(), model.sample(seed=1)["posterior"]["age"]
+    assert [draws.mean(), draws.std()] == pytest.approx([fit.estimates["age"], fit.se["age"]], abs=0.2 * fit.se["age"])
+
+
+def test_draws_do_not_depend_on_threads(births, monkeypatch):
+    model, runs = bk.formula("low ~ lwt + smoke", births, "bernoulli"), []
+    for seconds in (0.0, np.inf):
+        monkeypatch.setattr(nuts, "WORTH_THREADS", seconds)
+        runs.append(model.sample(seed=3)["posterior"])
+    assert runs[0].equals(runs[1])
+    assert not runs[0].equals(model.sample(seed=4)["posterior"])
+
+
+def test_a_prior_at_odds_with_the_data_gets_a_chain_at_each_mode():
+    model = bk.Model(y=bk.Normal(bk.real("mu", prior=bk.StudentT(49, 0, 1e-2)), 1).observe(23.9))
+    with pytest.warns(bk.SamplingWarning, match="R-hat"):
+        assert np.ptp(model.sample(seed=1)["posterior"]["mu"].mean("draw").values) > 20
+
+
+def test_a_prior_from_an_exact_posterior_is_sampled():
+    rng, sigma = np.random.default_rng(0), bk.positive("sigma", prior="jeffreys")
+    mean = bk.real("slope", prior="flat") * bk.col("x") + bk.real("level", by="g", prior="flat")
+    data = pd.DataFrame({"x": rng.normal(9, 1, 16), "g": np.arange(16) % 2, "y": rng.normal(size=16)})
+    model = bk.Model(data, y=bk.Normal(mean, sigma).observe("y"))
+    exact, later = model.conjugate(), model.with_data(data[8:]).with_priors(model.with_data(data[:8]).conjugate())
+    result = later.compare("slope", seed=1)
+    for name in ("slope", "sigma"):
+        agrees(result.posterior, name, exact[name].mean(), exact[name].std())
+    row = result.table.set_index("method").loc["conjugate"]
+    assert (row.lower, row.upper) == pytest.approx(exact["slope"].interval(0.95))
+
+
+@pytest.mark.parametrize("sampler", ["pymc", "slice"])
+def test_pymcs_own_samplers(sampler):
+    model = bk.Model(y=bk.Binomial(20, bk.probability("p", prior=bk.Beta(2, 2))).observe(3))
+    tree = model.sample(draws=1500, chains=2, seed=1, sampler=sampler)
+    agrees(tree, "p", *np.array(stats.beta(5, 19).stats()) ** [1, 0.5])
+    assert (tree.attrs["sampler"], tree["log_likelihood"]["y"].shape) == (sampler, (2, 1500, 1))
+    with pytest.raises(bk.ModelError, match="Did you mean 'metropolis'"):
+        model.sample(sampler="metropolois")
+
+
+LONG_RUN = """
+import bayeskit as bk
+from bayeskit.bayes import nuts
+
+def announced(*arguments, run=nuts.nutpie.sample, **options):
+    started = run(*arguments, **options)
+    print("started", flush=True)
+    return started
+
+nuts.nutpie.sample = announced
+try:
+    bk.formula("low ~ lwt", bk.example("birthwt"), "bernoulli").sample(draws=2_000_000)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It sends a POSIX signal.")
+def test_ctrl_c_stops_a_run_and_returns_no_draws():
+    script = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n{LONG_RUN}"
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
+        assert run.stdout.readline() == "started\n"
+        time.sleep(0.3)
+        run.send_signal(signal.SIGINT)
+        assert run.communicate(timeout=30) == ("stopped\n", "")

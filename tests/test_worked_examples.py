@@ -183,3 +183,30 @@ def test_independent_normal_estimates_combine_by_their_precisions():
         and combined.is_true
         and combined.log(0) == pytest.approx(-((mean / se) ** 2) / 2)
     )
+
+
+def test_the_posterior_of_an_integer_count():
+    exact = bk.Model(y=bk.HyperGeometric(100, bk.integer("D", 0, 100), 20).observe(5)).conjugate()
+    assert exact["D"].mean() == pytest.approx(26.81818, abs=1e-5) == exact.action("D")
+    assert tuple(exact.interval("D", kind="hdi")) == (12, 43)
+
+
+def test_the_stopping_rule_changes_no_posterior_under_one_prior():
+    p = bk.probability("p", prior=bk.Beta(2, 3))
+    models = [bk.Model(y=bk.Binomial(20, p).observe(7)), bk.Model(y=bk.NegativeBinomial(n=7, p=p).observe(13))]
+    assert [model.conjugate()["p"].args for model in models] == [(9, 16)] * 2
+    # Jeffreys's prior depends on the design, so it is not one prior.
+    assert [model.with_priors("jeffreys").conjugate()["p"].args for model in models] == [(7.5, 13.5), (7, 13.5)]
+
+
+def test_lindleys_paradox():
+    model = bk.Model(mean=bk.Normal(bk.real("theta", prior=bk.Normal(0, 1)), 0.01).observe(0.0196))
+    assert model.bayes_factor("theta", 0).null_probability == pytest.approx(0.936113, abs=1e-6)
+
+
+def test_jeffreys_priors():
+    assert bk.Model(y=bk.Binomial(20, bk.probability("p")).observe(7)).with_priors("jeffreys").conjugate()[
+        "p"
+    ].args == (7.5, 13.5)
+    rate = bk.Model(y=bk.Poisson(bk.positive("rate")).observe([4, 0, 7])).with_priors("jeffreys").conjugate()["rate"]
+    assert rate.ppf([0.1, 0.9]) == pytest.approx(stats.gamma(11.5, scale=1 / 3).ppf([0.1, 0.9]))

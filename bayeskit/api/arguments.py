@@ -1,11 +1,12 @@
 """Checks on the plain arguments that several public methods share."""
 
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from bayeskit.errors import ModelError
+from bayeskit.errors import ModelError, suggestion
 
 
 def checked_k(k: Any) -> float:
@@ -14,9 +15,20 @@ def checked_k(k: Any) -> float:
     return float(k)
 
 
-def checked_level(level: Any) -> float:
+def checked_count(count: Any, name: str) -> int:
+    if not (isinstance(count, Integral) and int(count) >= 1):
+        raise ModelError(f"{name}= must be a whole number of at least 1, not {count!r}.")
+    return int(count)
+
+
+def checked_options(method: str, options: Iterable[str], known: Collection[str]) -> None:
+    for name in set(options).difference(known):
+        raise ModelError(f"{method}() has no option {name!r}. {suggestion(name, known)}")
+
+
+def checked_level(level: Any, name: str = "level", example: float = 0.95) -> float:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        raise ModelError(f"{name} must lie between 0 and 1, such as {example}, not {level!r}.")
     return float(level)
 
 

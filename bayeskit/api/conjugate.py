@@ -2,19 +2,36 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeskit.bayes.conjugate import solve
-from bayeskit.bayes.conjugate.base import Frozen, Update
+from bayeskit.api.arguments import checked_count, generator
+from bayeskit.api.beliefs import Belief, drawn_marginal
+from bayeskit.bayes.batches import Values, count_of, draws_of, rows_in, thinned
+from bayeskit.bayes.conjugate import require_a_family, solve
+from bayeskit.bayes.conjugate.base import Frozen
+from bayeskit.bayes.conjugate.targets import exact_marginal
+from bayeskit.bayes.discrete import is_discrete, marginal
+from bayeskit.bayes.marginals import Listed, Marginal
+from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.expressions import as_expression
 from bayeskit.declaration.model import Declaration, own_frame
 from bayeskit.declaration.observed import tie
-from bayeskit.errors import ModelError, NotApplicableError, suggestion
-from bayeskit.likelihood.layout import Layout
+from bayeskit.declaration.priors import prior_of, require_proper_priors
+from bayeskit.declaration.targets import Target
+from bayeskit.errors import ModelError, NotApplicableError, listing, suggestion
 from bayeskit.likelihood.terms import lower_terms
 from bayeskit.tables import frames
+
+if TYPE_CHECKING:
+    import xarray
+
+    from bayeskit.api.model import Model
+
+# Targets with no closed form are summarised from this many draws, or from fewer if they would hold more values.
+USUAL_DRAWS, MOST_DRAWN = 200_000, 5_000_000
 
 
 class UnknownParameterError(ModelError, KeyError):
@@ -23,19 +40,62 @@ class UnknownParameterError(ModelError, KeyError):
     __str__ = Exception.__str__
 
 
-class Conjugate(Mapping[str, Frozen]):
-    """The posterior in closed form, from `model.conjugate()`.
+class Conjugate(Belief, Mapping[str, Frozen]):
+    """The posterior in closed form, from `model.conjugate()`. `model.with_priors(exact)` makes it the next prior.
 
     Indexing by a parameter's name, or an element's such as `"p[treated]"`, gives a frozen SciPy distribution.
-    `log_evidence` is the log of the data's density averaged over the prior.
+    A target that is a monotone function of one element, or of one contrast of normal coefficients, is summarised
+    exactly. Any other is summarised from independent draws.
     """
 
-    def __init__(self, declaration: Declaration) -> None:
-        self._declaration, self._layout = declaration, Layout(declaration.parameters.values())
-        self._updates, self.log_evidence = solve(declaration, self._layout)
+    _method, _usual_draws = "conjugate", 4000
 
-    def _update_of(self, position: int) -> Update:
-        return next(update for update in self._updates if position in update.positions)
+    def __init__(self, model: "Model") -> None:
+        require_a_family(model._declaration)
+        super().__init__(model)
+        self._solution = solve(self._declaration)
+        self._layout, self._update_of = self._solution.layout, self._solution.update_of
+
+    @property
+    def log_evidence(self) -> float:
+        """The log of the data's density averaged over the prior."""
+        require_proper_priors(self._declaration.reported, "A model's evidence")
+        return self._solution.log_evidence
+
+    @cached_property
+    def _values(self) -> Values:
+        count = int(np.clip(MOST_DRAWN // self._layout.size, 1000, USUAL_DRAWS))
+        return self._solution.draw(np.random.default_rng(0), (1, count))
+
+    def _marginal(self, target: Target) -> Marginal:
+        if is_discrete(self._declaration):
+            return Listed(*marginal(self._model._problem, target))
+        if exact := exact_marginal(self._solution, target.expression):
+            return exact
+        values = thinned(self._values, max(4000, 10 * MOST_DRAWN // rows_in(target.expression)))
+        method = f"From {count_of(values):,} independent draws of the exact posterior."
+        return drawn_marginal(target, draws_of(target.expression, values), method)
+
+    def sample(
+        self, draws: int = 1000, chains: int = 4, seed: Any = None, *, log_likelihood: bool | None = None
+    ) -> "xarray.DataTree":
+        """Independent draws from the exact posterior, in a tree like that of `model.sample()`."""
+        from bayeskit.bayes.trees import independent_tree, require_room
+
+        shape = checked_count(chains, "chains"), checked_count(draws, "draws")
+        require_room(self._declaration, shape[0] * shape[1])
+        return independent_tree(self._declaration, self._solution.draw(generator(seed), shape), log_likelihood)
+
+    def _as_priors(self, declaration: Declaration) -> dict[str, Distribution]:
+        for name, old in self._layout.parameters.items():
+            new = declaration.parameters.get(name)
+            if new is None or new.element_names != old.element_names:
+                raise ModelError(
+                    f"The exact posterior is of {listing(old.element_names)}, but this model has "
+                    f"{'no such parameter' if new is None else listing(new.element_names)}. Both need the same "
+                    "parameters, and the same levels of each factor."
+                )
+        return {name: prior for update in self._solution.updates for name, prior in update.priors().items()}
 
     def __getitem__(self, name: str) -> Frozen:
         for parameter in self._layout.parameters.values():
@@ -76,21 +136,18 @@ class Conjugate(Mapping[str, Frozen]):
             distribution.observe(),
             declaration.resolver(None if data is None else own_frame(data, list(distribution.arguments.values()))),
         )
-        future = replace(declaration, observed={name: replace(new, y=np.zeros(new.rows))})
-        (term, *_), _ = lower_terms(future, self._layout, natural=True)
-        if not term.predictors:
+        y = np.zeros((new.rows, distribution.width) if distribution.width else new.rows)
+        if distribution.width:
+            y[:, 0] = new.known.get("n", 0.0)  # A multinomial's n is read from its counts.
+        future = replace(declaration, observed={name: replace(new, y=y)})
+        terms = [term for term in lower_terms(future, self._layout, natural=True)[0] if term.rows is not None]
+        if not terms[0].predictors:
             raise NotApplicableError(f"{name!r} holds no parameter, so its distribution is as declared.")
-        first = term.predictors[0]
-        return self._update_of(first.columns[0] if first.level is None else first.level[0]).predictive(term)
+        first = terms[0].predictors[0]
+        return self._update_of(first.columns[0] if first.level is None else first.level[0]).predictive(terms)
 
     def __repr__(self) -> str:
-        forms = ", ".join(update.name for update in self._updates)
-        lines = [f"Exact posterior ({forms}); log evidence {self.log_evidence:.6g}"]
-        for name in [name for parameter in self._layout.parameters.values() for name in parameter.element_names][:30]:
-            exact = self[name]
-            lower, upper = exact.interval(0.95)
-            lines.append(
-                f"  {name}: {exact.dist.name}, mean {exact.mean():.4g}, SD {exact.std():.4g}, "
-                f"95% ({lower:.4g}, {upper:.4g})"
-            )
-        return "\n".join(lines)
+        forms = ", ".join(dict.fromkeys(update.name for update in self._solution.updates))
+        is_proper = all(prior_of(parameter).is_proper for parameter in self._declaration.reported)
+        evidence = f"; log evidence {self._solution.log_evidence:.6g}" * is_proper
+        return "\n".join([f"Exact posterior ({forms}){evidence}", *self._summary()])

@@ -3,7 +3,7 @@
 from bayeskit.api.comparison import Comparison
 from bayeskit.api.curve import Curve
 from bayeskit.api.fit import Fit
-from bayeskit.api.model import Model, formula
+from bayeskit.api.model import Model, formula, from_pymc
 from bayeskit.api.pooling import combine, load
 from bayeskit.api.surface import Surface
 from bayeskit.datasets import example, example_path
@@ -136,6 +136,7 @@ __all__ = [
     "expit",
     "expm1",
     "formula",
+    "from_pymc",
     "integer",
     "invcloglog",
     "invprobit",

@@ -1,5 +1,6 @@
 """Gathering what each paradigm says of a target."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -9,14 +10,12 @@ import numpy as np
 
 from bayeskit.api.curve import Curve
 from bayeskit.api.panels import likelihood_rows, panel
-from bayeskit.declaration.description import describe
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, NotEstimableError
 from bayeskit.frequentist.wald import wald
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.kinds.robust import has_clusters
-from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.likelihood.problem import Problem
 from bayeskit.numerics.arrays import Array
 from bayeskit.results.comparison import Record, Row
@@ -87,47 +86,23 @@ def _note(problem: Problem, curve: Curve) -> str:
         return "Fits one effect for each stratum, which can mislead when strata are small."
     if has_clusters(problem) and curve.kind != "robust":
         return "Takes no account of the clusters."
-    is_by_laplace = isinstance(problem, MixedProblem) and problem.is_by_laplace
-    notes = ["By Laplace's approximation." * is_by_laplace, curve._shape.note if np.isnan(curve.se) else ""]
+    is_remarked = np.isnan(curve.se) or not problem.is_declared
+    notes = ["By Laplace's approximation." * problem.is_by_laplace, curve._shape.note * bool(is_remarked)]
     return " ".join(filter(None, notes))
 
 
-def add_posteriors(found: list[Findings], problem: Problem, tree: "xarray.DataTree", level: float) -> None:
-    from bayeskit.bayes.discrete import exact_quantiles, is_discrete
-    from bayeskit.bayes.trees import draws_of, values_in
-
-    declaration, shares = problem.declaration, np.array([0.5, (1 - level) / 2, (1 + level) / 2])
-    values, problems = values_in(declaration, tree), tree.attrs["sampling_problems"]
-    for findings in found:
-        draws, row = (
-            draws_of(findings.target.expression, values).ravel(),
-            Row(findings.target.name, "bayesian", "mcmc", level=level),
-        )
-        notes = [
-            f"Failed diagnostics: {problems}." * bool(problems),
-            "The data do not identify this; the prior does." * (not findings.curves),
-            "Takes no account of the clusters." * has_clusters(problem),
-        ]
-        if np.isnan(draws).any():
-            notes.append(f"The target is undefined in {np.isnan(draws).sum():,} draws, so it has no posterior.")
-        else:
-            if is_discrete(declaration):
-                row, quantiles = replace(row, method="conjugate"), exact_quantiles(problem, findings.target, shares)
-                notes.append("The exact posterior, from every value.")
-            else:
-                is_listed = findings.curves and findings.curves[0]._shape.support is not None
-                quantiles = np.quantile(draws, shares, method="inverted_cdf" if is_listed else "linear")
-            row, findings.draws = replace(row, estimate=quantiles[0], lower=quantiles[1], upper=quantiles[2]), draws
-        after_likelihoods = sum(other.paradigm == "likelihood" for other in findings.rows)
-        findings.rows.insert(after_likelihoods, replace(row, note=" ".join(filter(None, notes))))
-
-
-def record_of(declaration: Declaration, found: list[Findings], tree: "xarray.DataTree | None", seed: Any) -> Record:
+def record_of(
+    declaration: Declaration,
+    describe: Callable[[], str],
+    found: list[Findings],
+    tree: "xarray.DataTree | None",
+    seed: Any,
+) -> Record:
     packages = ["bayeskit", "numpy", "scipy", *(["pymc", "nutpie", "arviz"] if tree is not None else [])]
     drawn = [findings for findings in found if findings.curves][:MOST_PANELS]
     return Record(
         declaration.origin.heading if declaration.origin else f"Model of {', '.join(declaration.observations)}",
-        describe(declaration),
+        describe(),
         declaration.cautions,
         ", ".join(f"{package} {version(package)}" for package in packages),
         str(seed) if isinstance(seed, int) and tree is not None else "",

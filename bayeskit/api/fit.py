@@ -1,6 +1,5 @@
 """The maximum of a model's likelihood."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +13,7 @@ from bayeskit.api.group_predictions import GroupPredictions
 from bayeskit.api.predictions import Predictions, interval_table
 from bayeskit.declaration import targets
 from bayeskit.declaration.simulation import parameter_values
-from bayeskit.errors import EstimateWarning, ModelError, NotApplicableError, listing, suggestion
+from bayeskit.errors import EstimateWarning, ModelError, NotApplicableError, listing, suggestion, warn
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.comparable import require_comparable
 from bayeskit.likelihood.enumeration import Enumeration
@@ -69,7 +68,7 @@ class Fit:
             Curve(main.eliminate(problem, problem.element(positions[0])), main.name)  # Raises, with the cause.
         self.notes = self._notes()
         if not np.isfinite(self._values).all():
-            warnings.warn(" ".join(self.notes), EstimateWarning, stacklevel=3)
+            warn(" ".join(self.notes), EstimateWarning)
 
     def _notes(self) -> list[str]:
         is_missing = np.isnan(self._values)
@@ -236,6 +235,7 @@ class Fit:
         return self._predictions(effects).survival(times, new, observation)
 
     def _predictions(self, effects: str | None) -> Predictions:
+        self._problem.require_declared("Prediction")
         common = (self._problem, self._fitted, self._likelihood, self.kind)
         if effects is None and not self._problem.declaration.effects:
             return Predictions(*common)

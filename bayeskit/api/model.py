@@ -1,33 +1,25 @@
 """The model, which every question is put to."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NoReturn, overload
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayeskit.api.arguments import as_list, checked_k, checked_level, generator
-from bayeskit.api.comparison import Comparison
-from bayeskit.api.curve import Curve
-from bayeskit.api.findings import add_posteriors, curve_of, find_all, record_of
-from bayeskit.api.fit import Fit
-from bayeskit.api.surface import Surface
+from bayeskit.api.arguments import checked_count, checked_level, checked_options, generator
+from bayeskit.api.base import SAMPLING_OPTIONS, BaseModel
+from bayeskit.api.findings import Findings
 from bayeskit.declaration import simulation, targets
 from bayeskit.declaration.description import describe
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import Declaration, declare_named
 from bayeskit.errors import (
-    ConvergenceError,
     ModelError,
-    NotApplicableError,
-    NotEstimableError,
-    UnboundedLikelihoodError,
 )
-from bayeskit.likelihood import kinds
 from bayeskit.likelihood.mixed.problem import problem_of
 from bayeskit.likelihood.problem import Problem
-from bayeskit.results.kinds import Kinds, Verdict
+from bayeskit.results.evidence import BayesFactor, Evidence
 from bayeskit.results.sufficient import Sufficient
 from bayeskit.tables.frames import Data
 
@@ -35,12 +27,14 @@ if TYPE_CHECKING:
     import pymc
     import xarray
 
+    from bayeskit.api.approximation import LaplaceApproximation
+    from bayeskit.api.checks import PredictiveCheck
     from bayeskit.api.conjugate import Conjugate
+    from bayeskit.api.foreign import PyMCModel
+    from bayeskit.api.posterior import Posterior
 
-MOST_TARGETS = 1000
 
-
-class Model:
+class Model(BaseModel):
     """A statistical model with its data. It is immutable and picklable, and owns a copy of the data.
 
     Each keyword is an observation, such as `y=bk.Normal(mu, sigma).observe(values)`, or a derived quantity.
@@ -48,8 +42,6 @@ class Model:
 
     A *target* is a parameter's or derived quantity's name, an expression, or text such as `"exp(smoke)"`.
     """
-
-    _declaration: Declaration
 
     def __init__(self, data: Data = None, /, **named: Any) -> None:
         self.__dict__["_declaration"] = declare_named(data, named)
@@ -60,39 +52,32 @@ class Model:
         model.__dict__["_declaration"] = declaration
         return model
 
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
-        raise AttributeError("A model is immutable. Make another with derive(), with_priors() or with_data().")
-
     def __getstate__(self) -> dict[str, Declaration]:
         return {"_declaration": self._declaration}
 
     def __repr__(self) -> str:
         return describe(self._declaration)
 
-    def __getitem__(self, target: str) -> Expression:
-        """A parameter or derived quantity, as an expression to build targets from."""
-        return targets.as_written(self._declaration, target)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._declaration.parameters or name in targets.all_names(self._declaration)
-
-    __iter__ = None
-
     @cached_property
     def _problem(self) -> Problem:
         return problem_of(self._declaration)
 
     @cached_property
-    def _bayesian(self) -> Declaration:
-        """The declaration with Jeffreys's prior in closed form if it has one, and its posterior not known improper."""
+    def _stated(self) -> Declaration:
+        """The declaration with a prior on every parameter, and Jeffreys's in closed form if it has one."""
         from bayeskit.bayes.jeffreys import in_closed_form
-        from bayeskit.bayes.propriety import require_proper_posterior
         from bayeskit.bayes.variables import require_priors
 
         require_priors(self._declaration)
-        declaration = in_closed_form(self._declaration)
-        require_proper_posterior(declaration)
-        return declaration
+        return in_closed_form(self._declaration)
+
+    @cached_property
+    def _bayesian(self) -> Declaration:
+        """The same, unless its posterior is known to be improper."""
+        from bayeskit.bayes.propriety import require_proper_posterior
+
+        require_proper_posterior(self._stated)
+        return self._stated
 
     @property
     def data(self) -> pd.DataFrame | None:
@@ -125,9 +110,13 @@ class Model:
             declaration = declaration.derive({name: targets.as_written(declaration, target)})
         return self._of(declaration)
 
-    def with_priors(self, priors: Mapping[str, Distribution]) -> "Model":
-        """The model with other priors, by the name of a parameter or of a formula's term."""
-        return self._of(self._declaration.with_priors(priors))
+    def with_priors(self, priors: "Mapping[str, Any] | str") -> "Model":
+        """The model with other priors: a dict by the name of a parameter or of a formula's term, or one word for all.
+
+        The words are `"flat"` and `"jeffreys"`, and they may stand in the dict too. An exact posterior from
+        `conjugate()` becomes the prior whole, with its correlations.
+        """
+        return self._of(_with_priors(self._declaration, priors))
 
     def with_data(self, data: Data) -> "Model":
         """The model on other data. Stated priors stay, and default ones are scaled anew."""
@@ -155,52 +144,11 @@ class Model:
         """
         return self._of(simulation.simulate(self._declaration, values, generator(seed), censoring, baseline))
 
-    def fit(self, kind: str | None = None) -> Fit:
-        """Maximise the likelihood of the default kind, or of `kind`."""
-        return Fit(self._problem, kind)
-
-    @overload
-    def likelihood(self, target: str | Expression, kind: str | None = None) -> Curve: ...
-
-    @overload
-    def likelihood(self, target: tuple[Any, Any] | list[Any], kind: str | None = None) -> Surface: ...
-
-    def likelihood(self, target: Any, kind: str | None = None) -> Curve | Surface:
-        """The likelihood of a target, or the surface of a pair, with the rest eliminated as `kind` says."""
-        if not isinstance(target, tuple | list):
-            return curve_of(self._problem, targets.target(self._declaration, target), kind)
-        if len(target) != 2:
-            raise ModelError(
-                f"A likelihood is of one target or of a pair, not of {len(target)}. For many, use compare()."
-            )
-        chosen, pair = (
-            kinds.choose(kind, self._problem, None),
-            [targets.target(self._declaration, each) for each in target],
-        )
-        try:
-            return Surface(self._problem, chosen, pair)
-        except NotApplicableError as reason:
-            raise NotApplicableError(f"There is no {chosen.name} surface here. {reason}") from None
-
     def sufficient(self) -> Sufficient:
         """The statistics that hold all that the outcomes say about the parameters."""
         from bayeskit.likelihood.statistics import sufficient
 
         return sufficient(self._problem)
-
-    def kinds(self, target: Any = None) -> Kinds:
-        """Which kinds of likelihood apply to a target (or, without one, to `fit`), and why the others do not."""
-        problem = self._problem
-        wanted = None if target is None else targets.target(self._declaration, target)
-        verdicts = Kinds()
-        default = kinds.choose(None, problem, wanted)
-        for kind in ({default.name: default} | kinds.available(problem)).values():
-            try:
-                kind.joint(problem) if wanted is None else kind.eliminate(problem, wanted)
-                verdicts[kind.name] = Verdict(True, kind.summary)
-            except (NotApplicableError, NotEstimableError, ConvergenceError, UnboundedLikelihoodError) as reason:
-                verdicts[kind.name] = Verdict(False, str(reason))
-        return verdicts
 
     def to_pymc(self) -> "pymc.Model":
         """An ordinary PyMC model, with a variable for each term or parameter."""
@@ -224,7 +172,10 @@ class Model:
 
         Unless `target_accept` is given, it is 0.85, and a run with a few divergences is repeated once at 0.98.
         The pointwise log-likelihood, which LOO needs, is stored unless it would exceed 200 MB;
-        `log_likelihood=` decides it either way.
+        `log_likelihood=` decides it either way. Progress is shown in a terminal or a notebook, or as `progress` says.
+
+        Another `sampler` runs PyMC's own on `to_pymc()`: `pymc`, `numpyro` or `blackjax` for NUTS; `metropolis`,
+        `slice`, `demetropolisz` or `smc`.
         """
         declaration = self._bayesian
         from bayeskit.bayes.nuts import Settings
@@ -233,44 +184,84 @@ class Model:
         settings = Settings(draws, chains, tune, target_accept, progress)
         return sample(declaration, settings, sampler, generator(seed), log_likelihood)
 
+    def posterior(self, tree: "xarray.DataTree | None" = None, **sampling: Any) -> "Posterior":
+        """Intervals, predictions, LOO, sensitivity and decisions, from a tree of this model's draws or from new ones.
+
+        Keywords go to `sample`.
+        """
+        checked_options("posterior", sampling, (*SAMPLING_OPTIONS, "seed"))
+        if tree is not None and sampling:
+            raise ModelError("posterior() takes draws that were made already, or options for new ones, but not both.")
+        tree = self.sample(**sampling) if tree is None else tree
+        from bayeskit.api.posterior import Posterior
+
+        return Posterior(self, tree)
+
     def conjugate(self) -> "Conjugate":
         """The posterior in closed form, where the priors are conjugate or every parameter is an integer."""
         from bayeskit.api.conjugate import Conjugate
 
-        return Conjugate(self._declaration)
+        return Conjugate(self)
 
-    def compare(
-        self,
-        target: Any = None,
-        k: float = 8,
-        level: float = 0.95,
-        seed: Any = None,
-        *,
-        posterior: bool = True,
-        kinds: Any = None,
-        **sampling: Any,
-    ) -> Comparison:
-        """Likelihood, posterior and Wald intervals for a target, a list of them, or by default all.
+    def laplace(self, draws: int = 4000, seed: Any = None, *, correct: bool = False) -> "LaplaceApproximation":
+        """The normal approximation at the posterior's mode. One that fails its check gives a `SamplingWarning`.
 
-        `kinds` chooses the likelihoods, `posterior=False` skips sampling, and other keywords go to `sample`.
+        With `correct`, its draws are resampled by their importance weights.
         """
-        k, level, declaration = checked_k(k), checked_level(level), self._declaration
-        for name in sampling.keys() - {"draws", "chains", "tune", "target_accept", "log_likelihood"}:
-            raise ModelError(f"compare() has no option {name!r}.")
-        wanted = [*(p.name for p in declaration.reported), *declaration.derived] if target is None else as_list(target)
-        count = sum(parameter.length for parameter in declaration.reported) if target is None else len(wanted)
-        if not 1 <= count <= MOST_TARGETS:
-            raise ModelError(
-                f"compare() takes 1 to {MOST_TARGETS:,} targets, not {count:,}. Name the ones that you need."
-            )
-        chosen = {each.name: each for item in wanted for each in targets.targets(declaration, item)}
-        names = None if kinds is None else as_list(kinds)
-        findings = find_all(self._problem, list(chosen.values()), names, k, level, strict=target is not None)
-        tree = self.sample(seed=seed, **sampling) if posterior else None
-        if tree is not None:
-            add_posteriors(findings, self._problem, tree, level)
-        rows = [row for each in findings for row in each.rows]
-        return Comparison(partial(record_of, declaration, findings, tree, seed), rows, declaration.cautions, tree)
+        if checked_count(draws, "draws") < 100:
+            raise ModelError(f"The check needs draws= of at least 100, not {draws}.")
+        from bayeskit.api.approximation import LaplaceApproximation
+
+        return LaplaceApproximation(self, draws, correct, generator(seed))
+
+    def prior_predictive(self, draws: int | None = None, seed: Any = None) -> "PredictiveCheck":
+        """Data sets drawn from the priors, beside any outcomes: 1,000 of them, or fewer on large data."""
+        from bayeskit.api.checks import prior_check
+
+        return prior_check(self._stated, draws, generator(seed))
+
+    def evidence(self, seed: Any = None, **sampling: Any) -> Evidence:
+        """The outcomes' density averaged over the priors: exact if they are conjugate, or else by bridge sampling.
+
+        Keywords are the sampler's: `draws`, `chains`, `tune`, `target_accept` and `progress`.
+        """
+        return self._evidence({}, generator(seed), sampling)
+
+    def _evidence(self, held: dict[str, Any], rng: Any, sampling: dict[str, Any]) -> Evidence:
+        from bayeskit.bayes.evidence import evidence
+
+        checked_options("evidence", sampling, set(SAMPLING_OPTIONS) - {"log_likelihood", "sampler"})
+        return evidence(self._stated if self._declaration.reported else self._declaration, held, sampling, rng)
+
+    def bayes_factor(
+        self, against: Any, null: Any = None, *, prior_null: float = 0.5, seed: Any = None, **sampling: Any
+    ) -> BayesFactor:
+        """The evidence for this model over another, or over the point null that some of its parameters are `null`.
+
+        `against` is a model of the same outcomes; or a parameter, a term or a list of them, whose `null` is 0 unless
+        it is given. The other parameters keep their priors. `prior_null` is the null's probability before the data.
+        """
+        from bayeskit.api.hypotheses import held_at, require_same_outcomes
+
+        prior_null, rng = checked_level(prior_null, "prior_null", 0.5), generator(seed)
+        if isinstance(against, Model):
+            if null is not None:
+                raise ModelError("null= is the value of a parameter, so it does not go with another model.")
+            require_same_outcomes(self._declaration, against._declaration)
+            other, held, words = against, dict[str, Any](), "the other model"
+        else:
+            other, (held, words) = self, held_at(self._stated, against, 0 if null is None else null)
+        null_evidence = other._evidence(held, rng, sampling)
+        return BayesFactor(words, self._evidence({}, rng, sampling), null_evidence, prior_null)
+
+    def _add_posteriors(
+        self, found: list[Findings], level: float, seed: Any, sampling: dict[str, Any]
+    ) -> "xarray.DataTree":
+        tree = self.sample(seed=seed, **sampling)
+        from bayeskit.api.bayesian_rows import add_declared
+
+        add_declared(found, self, tree, level)
+        return tree
 
 
 def formula(
@@ -285,7 +276,7 @@ def formula(
     event: str | None = None,
     entry: str | None = None,
     cluster: str | None = None,
-    priors: Mapping[str, Distribution] | None = None,
+    priors: Mapping[str, Any] | str | None = None,
     missing: str = "raise",
     quadrature: int | None = None,
     **others: str | float,
@@ -310,4 +301,23 @@ def formula(
     }
     columns = {option: name for option, name in options.items() if name is not None}
     declaration = Formula(text, family, link, columns, others, missing).declare(data).with_quadrature(quadrature)
-    return Model._of(declaration if priors is None else declaration.with_priors(priors))
+    return Model._of(declaration if priors is None else _with_priors(declaration, priors))
+
+
+def from_pymc(
+    model: "pymc.Model", *, ranges: Mapping[str, Any] | None = None, roles: Mapping[str, str] | None = None
+) -> "PyMCModel":
+    """Likelihoods for a model written in PyMC, from its observed log density: no priors, and no Jacobians.
+
+    A parameter's range is its prior's support, unless `ranges` gives `(lower, upper)` by name. `roles` must say what
+    each hierarchical variable is, `"latent"` (integrated out) or `"parameter"` (maximised over); and what each
+    Potential is, part of the `"likelihood"` or of the `"prior"`.
+    """
+    from bayeskit.api.foreign import PyMCModel
+
+    return PyMCModel(model, ranges or {}, roles or {})
+
+
+def _with_priors(declaration: Declaration, priors: Any) -> Declaration:
+    is_exact = hasattr(priors, "_as_priors")
+    return declaration.with_priors(priors._as_priors(declaration) if is_exact else priors)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeskit.api.arguments import checked_k, numbers
 from bayeskit.declaration.expressions import Expression
-from bayeskit.declaration.model import own_frame
+from bayeskit.declaration.model import Declaration, own_frame
 from bayeskit.declaration.resolution import Resolver, columns_in, has_arrays
 from bayeskit.declaration.strata import without_strata
 from bayeskit.errors import ModelError, NotApplicableError
@@ -37,7 +37,7 @@ class Predictions:
         name = declaration.only_observation(observation, "predict")
         responses = declaration.observations[name].responses()
         means = responses or {name: without_strata(declaration.observations[name].response())}
-        data, index = self._rows_for(name, list(means.values()), new)
+        data, index = new_rows(declaration, name, list(means.values()), new)
         resolver, empty = (
             self._resolver(data),
             pd.Series([], index[:0], float) if k is None else interval_table(index[:0], []),
@@ -54,7 +54,7 @@ class Predictions:
         self._require_a_mean()
         name = declaration.only_observation(observation, "predict")
         written = declaration.observations[name]
-        data, index = self._rows_for(name, list(written.distribution.arguments.values()), new)
+        data, index = new_rows(declaration, name, list(written.distribution.arguments.values()), new)
         chances = survival(self._problem, written, self._values(), self._resolver(data), times)
         return pd.DataFrame(
             np.broadcast_to(chances, (len(times), len(index))).T.copy(), index, pd.Index(times, name=name)
@@ -74,18 +74,6 @@ class Predictions:
     def _values(self) -> dict[str, Array]:
         return self._fitted.values(self._likelihood.objective.free(self._likelihood.summits[0].point))
 
-    def _rows_for(self, name: str, expressions: list[Expression], new: frames.Data) -> tuple[Any, pd.Index]:
-        """The frame on which to evaluate an observation's expressions, and the labels of its rows."""
-        declaration = self._problem.declaration
-        data, rows = declaration.data, declaration.observed[name].rows
-        if new is None:
-            return data, data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
-        data = own_frame(new, expressions)
-        resolver, arrays = declaration.resolver(data, groups=False), filter(has_arrays, expressions)
-        if any(not columns_in(each, groups=False) and resolver.shape(resolver(each, rows=True)) for each in arrays):
-            raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
-        return data, data.index
-
     def _predicted(self, resolver: Resolver, written: Expression, index: pd.Index, k: float | None) -> Any:
         prediction = Prediction(self._fitted, self._likelihood, resolver(written, rows=True), len(index))
         values = prediction.values()
@@ -103,6 +91,20 @@ class Predictions:
                     (value, (Robust(self._problem, profile) if self.kind == "robust" else profile).interval(drop))
                 )
         return interval_table(index, found)
+
+
+def new_rows(
+    declaration: Declaration, name: str, expressions: list[Expression], new: frames.Data
+) -> tuple[Any, pd.Index]:
+    """The frame on which to evaluate an observation's expressions, and the labels of its rows."""
+    data, rows = declaration.data, declaration.observed[name].rows
+    if new is None:
+        return data, data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
+    data = own_frame(new, expressions)
+    resolver, arrays = declaration.resolver(data, groups=False), filter(has_arrays, expressions)
+    if any(not columns_in(each, groups=False) and resolver.shape(resolver(each, rows=True)) for each in arrays):
+        raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
+    return data, data.index
 
 
 def interval_table(labels: pd.Index, found: list[tuple[float, Interval | None]]) -> pd.DataFrame:

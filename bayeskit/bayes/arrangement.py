@@ -6,7 +6,6 @@ import numpy as np
 
 from bayeskit.bayes.conditioning import Evidence, evidence_of
 from bayeskit.declaration.effects import Effect
-from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.model import Declaration
 from bayeskit.errors import BayeskitError
 from bayeskit.likelihood.mixed.linear import Linear
@@ -69,18 +68,9 @@ def arranged(declaration: Declaration) -> Arrangement:
         starts = list(map(problem.layout.natural, objective.free(objective.starts())))
         if _is_faster(problem, objective):
             return Arrangement(starts, _centred(*fitted), objective)
-        unscaled, values = declaration.unscaled, _at_their_own_size(declaration, starts[0] | predicted.deviations)
+        unscaled, values = declaration.unscaled, declaration.unscaled_values(starts[0] | predicted.deviations)
         evidence = evidence_of(unscaled, Structure(unscaled, problem.layout), values)
     return Arrangement(starts, _centred(*fitted), None, evidence)
-
-
-def _at_their_own_size(declaration: Declaration, values: Values) -> Values:
-    """The values with the deviations of `declaration.unscaled`."""
-    scaled = ((effect, each) for effect in declaration.effects if effect.is_scaled for each in effect.components)
-    return values | {
-        each.name: values[each.name] * evaluate(declaration.by_level(effect, each.sd), values)
-        for effect, each in scaled
-    }
 
 
 def _is_well_informed(problem: MixedProblem, predicted: Predicted, effect: Effect) -> bool:

@@ -22,19 +22,19 @@ from bayeskit.numerics.arrays import Array
 class CompiledPosterior:
     """The flat vector holds unconstrained values, so the density includes their Jacobians, and every constant.
 
-    It begins with the layout `plain`, and ends with `effect_count` entries for the random effects, which are about
-    standard normal.
+    It ends with `effect_count` entries for the random effects, which are about standard normal. It leaves out any
+    elements that are `held`, and `natural` is then not to be used.
     """
 
-    def __init__(self, declaration: Declaration) -> None:
+    def __init__(self, declaration: Declaration, held: Mapping[str, Array] | None = None) -> None:
         self.declaration, self.arrangement = declaration, arranged(declaration)
         with pm.Model() as model:
-            graph = SamplingGraph(declaration, model, self.arrangement)
-        self._model, self.plain = model, graph.plain
+            graph = SamplingGraph(declaration, model, self.arrangement, held or {})
+        self._model, self._plain, self._pinned = model, graph.plain, graph.pinned
         self._variables = [each for each in graph.variables if not each.members[0].range.whole]
         self._deviations = [] if self.arrangement.marginal else declaration.deviations
         self.effect_count = sum(deviation.length for deviation in self._deviations)
-        lengths = {PLAIN: self.plain.size}
+        lengths = {PLAIN: int(np.isnan(self._pinned).sum())}
         lengths |= {each.name: each.length - (each.members[0].structure == "simplex") for each in self._variables}
         lengths |= {f"{safe(each.name)}_z": each.length for each in self._deviations}
         self._ends = np.cumsum(list(lengths.values()))
@@ -44,13 +44,15 @@ class CompiledPosterior:
             value, part = model.rvs_to_values[model[name]], self.flat[data(end - length) : data(end)]
             parts[value] = pt.specify_shape(part, value.type.shape) if value.ndim else part[0]
         self._integers = combinations(declaration) if declaration.integers else {}
-        held = model.replace_rvs_by_values([graph.parameters[each.name] for each in self._deviations])
-        self._joint, *self._held = graph_replace([self._at_every_integer(model.logp()), *held], parts, strict=False)
+        deviations = model.replace_rvs_by_values([graph.parameters[each.name] for each in self._deviations])
+        self._joint, *self._drawn = graph_replace(
+            [self._at_every_integer(model.logp()), *deviations], parts, strict=False
+        )
         self.logp = pt.logsumexp(self._joint) if self._integers else self._joint
 
     @cached_property
     def _function(self) -> Compiled:
-        function = with_gradient(self.flat, self.logp, [self._joint] * bool(self._integers) + self._held)
+        function = with_gradient(self.flat, self.logp, [self._joint] * bool(self._integers) + self._drawn)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*object mode")
             function(np.zeros(self.size))
@@ -84,14 +86,14 @@ class CompiledPosterior:
 
     def flatten(self, values: Mapping[str, Array]) -> Array:
         """One point for each row of the values."""
-        parts = [self.plain.free(values)] if self.plain.size else []
+        parts = [self._plain.free(values)[:, np.isnan(self._pinned)]] if self._plain.size else []
         parts += [self._transformed(variable, "forward", variable.join(values)) for variable in self._variables]
         return np.column_stack([*parts, np.zeros((len(parts[0]), self.effect_count))])
 
     def natural(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
         """Every parameter and deviation. Those that the vector leaves out are drawn, exactly, given each point."""
         plain, *parts = np.split(points, self._ends[:-1], axis=-1)
-        values = self.plain.natural(plain)
+        values = self._plain.natural(plain)
         for variable, part in zip(self._variables, parts, strict=False):
             values |= variable.split(
                 self._transformed(variable, "backward", part[..., 0] if variable.labels is None else part)

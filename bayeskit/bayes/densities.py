@@ -15,6 +15,7 @@ from bayeskit.bayes.inputs import PythonOp, Tensor
 from bayeskit.declaration import symbolic
 from bayeskit.declaration.components import stacked
 from bayeskit.declaration.operations import OPERATIONS
+from bayeskit.declaration.ranges import Range
 from bayeskit.declaration.symbolic import HALF_LOG_TWO_PI
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.stacks import cholesky_entries
@@ -36,6 +37,9 @@ class JetOp(PythonOp):
             jet = symbolic.JETS[self.name](*inputs)
             for storage, axes in zip(outputs, [(), *((axis,) for axis in range(len(inputs)))], strict=True):
                 storage[0] = np.ascontiguousarray(jet(*axes), dtype=float).reshape(inputs[0].shape)
+        for storage in outputs[1:]:
+            # Where a tail is all or none of the distribution, an argument is infinite and nothing moves the value.
+            storage[0] = np.where(np.isnan(storage[0]), 0.0, storage[0])
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
         return [cotangents[0] * slope for slope in outputs[1:]]
@@ -91,6 +95,15 @@ TENSOR: dict[str, Any] = {
     "Where": pt.switch,
     "Xlogy": lambda x, y: x * pt.log(pt.switch(pt.eq(x, 0), 1.0, y)),
 }
+
+
+def constrained(within: Range, free: Tensor) -> Tensor:
+    """As `Range.constrain`."""
+    if within.is_real:
+        return free
+    if within.is_bounded:
+        return within.lower + (within.upper - within.lower) * pt.sigmoid(free)
+    return within.lower + pt.exp(free) if within.upper == np.inf else within.upper - pt.exp(-free)
 
 
 @cache

@@ -36,11 +36,6 @@ def marginal(problem: Problem, target: Target) -> tuple[Array, Array]:
     return values, np.exp(logs - logsumexp(logs))
 
 
-def exact_quantiles(problem: Problem, target: Target, shares: Array) -> Array:
-    values, chances = marginal(problem, target)
-    return values[np.searchsorted(np.cumsum(chances), shares - 1e-12)]
-
-
 def exact_draws(problem: Problem, shape: tuple[int, int], rng: np.random.Generator) -> dict[str, Array]:
     chances = np.exp(log_posterior(problem)[0])
     chosen = rng.choice(len(chances), shape, p=chances / chances.sum())

@@ -8,11 +8,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeskit.bayes import jeffreys_graph
 from bayeskit.bayes.arrangement import centred_effects
 from bayeskit.bayes.correlations import correlations
 from bayeskit.bayes.effects_graph import add_effect
 from bayeskit.bayes.inputs import Tensor
-from bayeskit.bayes.jeffreys_graph import add_jeffreys
 from bayeskit.bayes.observations import add_observation, density, own_draws, pymc_arguments
 from bayeskit.bayes.strata_graph import observe_by_stratum
 from bayeskit.bayes.variables import Variable, plain_labels, safe, variables
@@ -108,7 +108,7 @@ class Graph:
         self.tensor = Fold(self._visit)
         self.add_priors()
         if any(isinstance(parameter.prior, Jeffreys) for parameter in declaration.reported):
-            add_jeffreys(declaration, self.parameters, self.constant)
+            pm.Potential("Jeffreys's prior", jeffreys_graph.log_density(declaration, self.parameters, self.constant))
 
     def constant(self, values: Array) -> Tensor:
         return pt.as_tensor(values, dtype="float64")

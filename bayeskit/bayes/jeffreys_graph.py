@@ -1,4 +1,4 @@
-"""Jeffreys's prior in its general form: half the log determinant of the expected information, as a PyMC potential."""
+"""Jeffreys's prior in its general form: half the log determinant of the expected information."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -9,8 +9,9 @@ import pymc as pm
 import pytensor.tensor as pt
 import sympy
 
+from bayeskit.bayes.batches import Values, shape_of
 from bayeskit.bayes.densities import TENSOR
-from bayeskit.bayes.inputs import Tensor
+from bayeskit.bayes.inputs import Tensor, by_row
 from bayeskit.declaration.distributions.categorical import Categories
 from bayeskit.declaration.distributions.law import Law
 from bayeskit.declaration.evaluation import evaluate
@@ -41,9 +42,10 @@ class _Together(Law):
     log_density = staticmethod(sympy.Function("Together"))
 
 
-def add_jeffreys(
+def log_density(
     declaration: Declaration, parameters: Mapping[str, Tensor], constant: Callable[[Array], Tensor]
-) -> None:
+) -> Tensor:
+    """Up to a constant. `constant` turns data into tensors."""
     layout = Layout(declaration.parameters.values())
     vector = pt.concatenate([pt.atleast_1d(parameters[name]) for name in layout.parameters])
     lower, parts = Lowering(layout, natural=True), []
@@ -63,7 +65,15 @@ def add_jeffreys(
         for (first, second), weight in zip(pairs, function(*values, *map(constant, arrays)), strict=True):
             block = pt.dot(axes[first] * (weight * frequencies), axes[second].T)
             information += block if first == second else block + block.T
-    pm.Potential("Jeffreys's prior", pt.sum(pt.log(pt.diagonal(pt.linalg.cholesky(information)))))
+    return pt.sum(pt.log(pt.diagonal(pt.linalg.cholesky(information))))
+
+
+def log_densities(declaration: Declaration, values: Values) -> Array:
+    """By chain and draw."""
+    inputs = {name: pt.vector() for name in declaration.parameters}
+    function = pm.compile(list(inputs.values()), log_density(declaration, inputs, by_row), mode="FAST_COMPILE")
+    logs = [function(*(values[name][index] for name in inputs)) for index in np.ndindex(shape_of(values))]
+    return np.reshape(logs, shape_of(values))
 
 
 def _arguments(observed: Observed) -> list[Expression]:

@@ -24,12 +24,16 @@ class Mode:
     basis: Array
     log_mass: float
 
+    @property
+    def log_volume(self) -> float:
+        return float(np.log(self.basis).sum() if self.basis.ndim == 1 else np.linalg.slogdet(self.basis)[1])
+
     def to_point(self, whitened: Array) -> Array:
         return self.centre + (whitened * self.basis if self.basis.ndim == 1 else whitened @ self.basis.T)
 
     def to_whitened(self, point: Array) -> Array:
         move = point - self.centre
-        return move / self.basis if self.basis.ndim == 1 else np.linalg.solve(self.basis, move)
+        return move / self.basis if self.basis.ndim == 1 else np.linalg.solve(self.basis, move.T).T
 
     def to_slopes(self, gradient: Array) -> Array:
         return gradient * self.basis if self.basis.ndim == 1 else gradient @ self.basis
@@ -44,7 +48,7 @@ def unclimbed(density: LogDensity, start: Array, measured: int) -> Mode:
     """The start itself, with a scale for each of its first `measured` axes. The rest are taken to be standard."""
     scales = np.ones(len(start))
     for index in range(min(measured, LONGEST)):
-        scales[index] = _unit(density, start, 1.0 * (np.arange(len(start)) == index))
+        scales[index] = axis_unit(density, start, 1.0 * (np.arange(len(start)) == index))
     return Mode(start, scales, density(start)[0])
 
 
@@ -52,7 +56,7 @@ def find_mode(density: LogDensity, start: Array) -> Mode:
     """Climb from a point of finite density. The answer only steers the sampler, so it need not be exact."""
     if len(start) > LONGEST:
         return Mode(start, np.ones(len(start)), density(start)[0])
-    mode = Mode(start, np.diag([_unit(density, start, axis) for axis in np.eye(len(start))]), density(start)[0])
+    mode = Mode(start, np.diag([axis_unit(density, start, axis) for axis in np.eye(len(start))]), density(start)[0])
     origin = np.zeros(len(start))
     # Differences are accurate only in coordinates that are already roughly white, so whitening is repeated.
     for _ in range(12):
@@ -70,7 +74,18 @@ def find_mode(density: LogDensity, start: Array) -> Mode:
     return mode
 
 
-def _unit(density: LogDensity, point: Array, axis: Array) -> float:
+def polished(density: LogDensity, mode: Mode) -> Mode | None:
+    """The mode itself and its exact curvature, or None if it is not a smooth maximum."""
+    origin = np.zeros(len(mode.centre))
+    local = partial(_differenced, density, mode, steps=(1e-4, 1e-6))
+    ascent = maximise(local, origin, origin > 0, tolerance=1e-14, steps=30)
+    if ascent is None or not (ascent.converged and ascent.frame.solver.definite):
+        return None
+    basis = mode.basis @ ascent.frame.solver.root
+    return Mode(mode.to_point(ascent.frame.point), basis, ascent.value + np.linalg.slogdet(basis)[1])
+
+
+def axis_unit(density: LogDensity, point: Array, axis: Array) -> float:
     """A step along one axis over which the log density bends by about one."""
     step, slope = 1e-3, density(point)[1] @ axis
     for _ in range(20):
@@ -82,12 +97,14 @@ def _unit(density: LogDensity, point: Array, axis: Array) -> float:
     return step
 
 
-def _differenced(density: LogDensity, mode: Mode, whitened: Array) -> Local:
+def _differenced(
+    density: LogDensity, mode: Mode, whitened: Array, steps: tuple[float, ...] = (0.05, 1e-3, 1e-5)
+) -> Local:
     point = mode.to_point(whitened)
     value, gradient = density(point)
     bends = np.zeros((len(point), len(point)))
     for index, direction in enumerate(mode.basis.T if np.isfinite(value) else ()):
-        for step in (0.05, 1e-3, 1e-5):
+        for step in steps:
             (below, behind), (above, ahead) = (
                 density(point - step * direction),
                 density(point + step * direction),

@@ -28,7 +28,9 @@ def require_sampler(sampler: Any) -> None:
         raise NotApplicableError(f"sampler={sampler!r} needs the {sampler} package. Install it, or choose another.")
 
 
-def run_pymc(model: pm.Model, settings: Settings, sampler: str, rng: np.random.Generator) -> xr.DataTree:
+def run_pymc(
+    model: pm.Model, settings: Settings, sampler: str, rng: np.random.Generator, initvals: dict[str, Any] | None = None
+) -> xr.DataTree:
     """Its `sample_stats` say for each draw whether it diverged, which only NUTS can."""
     if settings.target_accept is not None and sampler not in NUTS:
         raise ModelError(f"target_accept= belongs with NUTS, and sampler={sampler!r} is not that.")
@@ -39,6 +41,7 @@ def run_pymc(model: pm.Model, settings: Settings, sampler: str, rng: np.random.G
         "progressbar": settings.shows_progress,
         "compute_convergence_checks": False,
     }
+    options |= {"initvals": initvals} if initvals and sampler != "smc" else {}
     with model, _quietly(), _interruptible():
         if sampler == "smc":
             tree = pm.sample_smc(cores=1, **options)

@@ -10,12 +10,9 @@ from bayeskit.bayes.graph import to_pymc
 from bayeskit.bayes.nuts import Settings, run_nuts
 from bayeskit.bayes.pymc_samplers import require_sampler, run_pymc
 from bayeskit.bayes.starts import find_modes
-from bayeskit.bayes.trees import build_tree, independent_tree, values_in
+from bayeskit.bayes.trees import build_tree, independent_tree, require_room, values_in
 from bayeskit.declaration.model import Declaration
-from bayeskit.errors import ModelError
 from bayeskit.likelihood.problem import Problem
-
-MOST_STORED_VALUES = 1_000_000_000
 
 
 def sample(
@@ -39,11 +36,3 @@ def sample(
     tree.attrs["sampler"] = sampler
     check(tree, declaration)
     return tree
-
-
-def require_room(declaration: Declaration, draws: int) -> None:
-    stored = draws * (10 + sum(parameter.length for parameter in (*declaration.reported, *declaration.deviations)))
-    if stored > MOST_STORED_VALUES:
-        raise ModelError(
-            f"This run would hold {stored:,} values, and the limit is {MOST_STORED_VALUES:,}. Ask for fewer draws."
-        )

@@ -4,6 +4,7 @@ Its rows are reduced by sufficiency, its plain parameters are one vector, and it
 regression, for one, is the same small graph.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayeskit.bayes.arrangement import Arrangement
+from bayeskit.bayes.densities import constrained
 from bayeskit.bayes.effects_graph import add_conditioned, add_marginal
 from bayeskit.bayes.graph import Graph, reach_of
 from bayeskit.bayes.inputs import Tensor, by_row, data
@@ -19,10 +21,10 @@ from bayeskit.bayes.variables import Variable, variables
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.priors import prior_of
-from bayeskit.declaration.ranges import Range
-from bayeskit.errors import ModelError
+from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.mixed.structure import has_effects
+from bayeskit.likelihood.nodes import take_rows
 from bayeskit.likelihood.prior_trees import prior_tree
 from bayeskit.likelihood.sufficiency import rotated_in_place, without_repeats
 from bayeskit.likelihood.terms import Term, lower_terms
@@ -32,14 +34,29 @@ PLAIN = "plain parameters"
 
 
 class SamplingGraph(Graph):
-    """`plain` lays out the vector of plain parameters. The `others` are PyMC variables, as in `to_pymc()`."""
+    """`plain` lays out the vector of plain parameters. The `others` are PyMC variables, as in `to_pymc()`.
 
-    def __init__(self, declaration: Declaration, model: pm.Model, arrangement: Arrangement) -> None:
+    `pinned` is that vector with the `held` elements at their values and no prior, and NaN for those that are free.
+    """
+
+    def __init__(
+        self, declaration: Declaration, model: pm.Model, arrangement: Arrangement, held: Mapping[str, Array]
+    ) -> None:
         self.others = [each for each in variables(declaration, joint=True) if not _is_plain(each)]
         taken = {member.name for variable in self.others for member in variable.members}
+        whole = {name for name, values in held.items() if not np.isnan(values).any()}
         self.plain = Layout(
-            replace(each, range=reach_of(declaration, each)) for each in declaration.reported if each.name not in taken
+            each if each.name in whole else replace(each, range=reach_of(declaration, each))
+            for each in declaration.reported
+            if each.name not in taken
         )
+        self.pinned = np.full(self.plain.size, np.nan)
+        for name, values in held.items():
+            free = self.plain.parameters[name].range.unconstrain(values)
+            if (np.isnan(free) != np.isnan(values)).any():
+                raise NotApplicableError(f"The null value of an element of {name!r} must lie within its prior's range.")
+            # An end of the range is at infinity, and this far out every kernel has reached its limit.
+            self.pinned[self.plain.block(name)] = np.nan_to_num(free, nan=np.nan, posinf=200.0, neginf=-200.0)
         super().__init__(declaration, model)
         if arrangement.marginal is not None:
             add_marginal(arrangement.marginal, self._as_declared())
@@ -54,17 +71,24 @@ class SamplingGraph(Graph):
         return by_row(values.astype(float)) if values.ndim else super().constant(values)
 
     def add_priors(self) -> None:
-        vector = pm.Flat(PLAIN, shape=(data(self.plain.size),))
+        is_free = np.isnan(self.pinned)
+        vector = pm.Flat(PLAIN, shape=(data(int(is_free.sum())),))
+        vector = vector if is_free.all() else data(self.pinned)[data(np.flatnonzero(is_free))].set(vector)
         for name, parameter in self.plain.parameters.items():
             positions = np.array(self.plain.positions[name])
             own = vector[by_row(positions) if parameter.is_vector else data(positions[0])]
-            self.parameters[name] = _constrained(parameter.range, own)
+            self.parameters[name] = constrained(parameter.range, own)
         self.add_variables(self.others)
         others = [member for each in self.others for member in each.members if not member.range.whole]
         self._layout = Layout([*self.plain.parameters.values(), *others])
         self._free = pt.concatenate([vector, *map(self._unconstrained, others)])
         with np.errstate(all="ignore"):
-            trees = [(prior_tree(each, self._layout, True), each.length) for each in self.plain.parameters.values()]
+            rows = {name: np.flatnonzero(is_free[self.plain.block(name)]) for name in self.plain.parameters}
+            trees = [
+                (take_rows(rows[name])(prior_tree(each, self._layout, by_level=True)), len(rows[name]))
+                for name, each in self.plain.parameters.items()
+                if len(rows[name])
+            ]
             pm.Potential("priors", pooled_sum(trees, self._free, self._layout.size))
 
     def _unconstrained(self, parameter: Parameter) -> Tensor:
@@ -114,11 +138,3 @@ def _is_plain(variable: Variable) -> bool:
     first = variable.members[0]
     is_tied = first.structure or (first.matrix and len(variable.members) > 1)
     return not (is_tied or first.range.whole or any(prior_of(each).is_joint for each in variable.members))
-
-
-def _constrained(within: Range, free: Tensor) -> Tensor:
-    if within.is_real:
-        return free
-    if within.is_bounded:
-        return within.lower + (within.upper - within.lower) * pt.sigmoid(free)
-    return within.lower + pt.exp(free) if within.upper == np.inf else within.upper - pt.exp(-free)

@@ -13,7 +13,7 @@ from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.distributions.multivariate_normal import LKJCorr
 from bayeskit.declaration.distributions.priors import Jeffreys
 from bayeskit.declaration.effects import Effect, checked_quadrature
-from bayeskit.declaration.evaluation import parameters_in
+from bayeskit.declaration.evaluation import evaluate, parameters_in
 from bayeskit.declaration.expressions import Column, Constant, Expression, Fold, Pick, Reduce, Take, with_children
 from bayeskit.declaration.grouping import tie_effects
 from bayeskit.declaration.observation import Observation
@@ -22,6 +22,7 @@ from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.priors import in_order, prior_of, read_by_prior
 from bayeskit.declaration.resolution import Resolver, columns_in, labelled
 from bayeskit.errors import ModelError, NotApplicableError, suggestion
+from bayeskit.numerics.arrays import Array
 from bayeskit.tables import frames
 
 
@@ -91,6 +92,13 @@ class Declaration:
             variant = replace(variant, effects=(*variant.effects, effect))
         resolver = variant.resolver()
         return replace(variant, observed={name: tie(name, each, resolver) for name, each in self.observations.items()})
+
+    def unscaled_values(self, values: dict[str, Array]) -> dict[str, Array]:
+        """The values with the deviations of `unscaled`."""
+        scaled = ((effect, each) for effect in self.effects if effect.is_scaled for each in effect.components)
+        return values | {
+            each.name: values[each.name] * evaluate(self.by_level(effect, each.sd), values) for effect, each in scaled
+        }
 
     def with_quadrature(self, nodes: Any) -> "Declaration":
         if nodes is not None and not self.effects:

@@ -40,6 +40,14 @@ def in_order(parameters: Iterable[Parameter]) -> list[Parameter]:
         ) from None
 
 
+def with_their_priors(parameters: Mapping[str, Parameter], names: Iterable[str]) -> list[Parameter]:
+    """The named parameters, and all that are needed to draw from their priors."""
+    needed = list(dict.fromkeys(names))
+    for name in needed:
+        needed += [other for other in read_by_prior(parameters[name]) if other not in needed]
+    return [parameters[name] for name in needed]
+
+
 def prior_arguments(parameter: Parameter, values: Values) -> list[Array]:
     return [evaluate(argument, values) for argument in prior_of(parameter).arguments.values()]
 

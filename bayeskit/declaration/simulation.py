@@ -65,7 +65,7 @@ def simulate(
     declaration: Declaration, given: Any, rng: np.random.Generator, censoring: Any = None, baseline: Any = None
 ) -> Declaration:
     values = parameter_values(declaration, _without_idle_correlations(declaration, given))
-    declaration = _one_row_each(declaration)
+    declaration = one_row_each(declaration)
     for effect in declaration.effects:
         values |= effect.draw(values, rng)
     observations, columns = dict(declaration.observations), dict[str, Any]()
@@ -130,7 +130,7 @@ def _holding(written: Observation, outcomes: Array, ends: Array | None, columns:
     )
 
 
-def _one_row_each(declaration: Declaration) -> Declaration:
+def one_row_each(declaration: Declaration) -> Declaration:
     """Repeat each row as often as its weight says, since each of those outcomes is drawn separately."""
     if all(observed.weights is None for observed in declaration.observed.values()):
         return declaration

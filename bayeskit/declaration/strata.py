@@ -1,10 +1,12 @@
 """The parts of a `strata()` model, and outcomes drawn given each stratum's total."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayeskit.declaration.censoring import Window
 from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.distributions.poisson import Poisson
@@ -12,7 +14,7 @@ from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.expressions import Apply, Expression, Fold, Take, as_expression, with_children
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.observed import Observed
-from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.arrays import Array, at_rows
 from bayeskit.numerics.given_totals import Strata, tilt
 from bayeskit.numerics.special import expit
 
@@ -32,6 +34,22 @@ class Stratified:
         observed = self.observed
         counted = observed.events if isinstance(observed.distribution, Cox) else observed.outcomes
         return np.bincount(self.codes, observed.frequencies * counted)
+
+    def among(self, strata: range) -> "Stratified":
+        """With the rows of these strata alone."""
+        if len(strata) == len(self.labels):
+            return self
+        observed, rows = self.observed, np.flatnonzero((strata.start <= self.codes) & (self.codes < strata.stop))
+        known = {name: at_rows(values, rows) for name, values in observed.known.items()}
+        windows: dict[str, Any] = {
+            name: Window(*(np.broadcast_to(part, observed.rows)[rows] for part in astuple(window)))
+            for name in ("censoring", "truncation")
+            if (window := getattr(observed, name))
+        }
+        some = replace(observed, known=known, y=observed.outcomes[rows], weights=observed.frequencies[rows], **windows)
+        predictor = Take(rows, children=(self.predictor + np.zeros(observed.rows),))
+        labels = self.labels[strata.start : strata.stop]
+        return Stratified(replace(some, rows=len(rows)), predictor, self.codes[rows] - strata.start, labels)
 
 
 def stratified(declaration: Declaration) -> Stratified:

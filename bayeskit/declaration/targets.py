@@ -16,6 +16,7 @@ from bayeskit.declaration.model import Declaration
 from bayeskit.errors import ModelError, NotApplicableError, listing, suggestion
 
 LONGEST_TEXT = 2000
+MOST_TARGETS = 1000
 ARITHMETIC: dict[type, Callable[..., Expression]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -81,6 +82,15 @@ def target(declaration: Declaration, wanted: Any) -> Target:
     if len(found) != 1:
         raise ModelError(f"{wanted} has {len(found):,} values. Choose one of {listing(each.name for each in found)}.")
     return found[0]
+
+
+def several(declaration: Declaration, wanted: list[Any] | None) -> list[Target]:
+    """Each distinct target in a list or, given None, every parameter and derived quantity."""
+    count = sum(parameter.length for parameter in declaration.reported) if wanted is None else len(wanted)
+    if not 1 <= count <= MOST_TARGETS:
+        raise ModelError(f"One call takes 1 to {MOST_TARGETS:,} targets, not {count:,}. Name the ones that you need.")
+    items = wanted or [*(parameter.name for parameter in declaration.reported), *declaration.derived]
+    return list({each.name: each for item in items for each in targets(declaration, item)}.values())
 
 
 def average(declaration: Declaration, settings: dict[str, Any], observation: str | None, category: Any) -> Expression:

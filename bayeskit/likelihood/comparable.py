@@ -26,6 +26,8 @@ def require_comparable(kind: str, first: Problem, second: Problem) -> None:
     def refuse(reason: str) -> NotApplicableError:
         return NotApplicableError(f"These fits cannot be compared: {reason}.")
 
+    for problem in (first, second):
+        problem.require_declared("Checking that two fits are of the same rows")
     if kind in REFUSED_KINDS:
         raise refuse(f"{REFUSED_KINDS[kind]}. Compare the profile fits")
     one, other = (list(problem.declaration.observed.values()) for problem in (first, second))

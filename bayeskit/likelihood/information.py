@@ -90,6 +90,7 @@ class Information:
     @cached_property
     def _expected(self) -> Array:
         problem, objective = self._problem, self._objective
+        problem.require_declared("The expected information")
         if isinstance(objective, ConditionalObjective):
             return self._local[1]  # It does not depend on the outcomes.
         if problem.declaration.is_cox or problem.declaration.effects or self._likelihood is not problem.full:

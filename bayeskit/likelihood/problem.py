@@ -33,6 +33,9 @@ class Problem:
     `rowwise` are the terms before any rows were dropped or merged. `fixed` holds some parameters, and every integer.
     """
 
+    # Whether bayeskit knows its observations, and not only their log-likelihood.
+    is_declared = True
+
     def __init__(self, declaration: Declaration, fixed: Mapping[str, Any] | None = None) -> None:
         self.declaration, self.fixed = declaration, fixed or {}
         self.layout = Layout(p for p in declaration.parameters.values() if p.name not in self.fixed)
@@ -40,7 +43,7 @@ class Problem:
         _require_no_jumps(declaration)
         self.rowwise, self.block = self._lowered_terms()
         informative = [term for term in (term.informative() for term in self.rowwise) if len(term.y)]
-        if not informative and not fixed:
+        if not informative and not fixed and self.is_declared:
             raise DataError("The data have no rows with any trials, so they say nothing.")
         self.terms = informative if declaration.effects else [without_repeats(term) for term in informative]
         self._shared: dict[str, Any] = {}
@@ -48,6 +51,17 @@ class Problem:
 
     def _lowered_terms(self) -> tuple[list[Term], range]:
         return lower_terms(self.declaration, self.layout, fixed=self.fixed)
+
+    @property
+    def is_by_laplace(self) -> bool:
+        return False
+
+    def require_declared(self, subject: str) -> None:
+        if not self.is_declared:
+            raise NotApplicableError(
+                f"{subject} needs the form of the observations, and of a PyMC model only their density is known. "
+                "Declare it with bk.Model or bk.formula."
+            )
 
     def values(self, free: Array) -> dict[str, Array]:
         """Every parameter, the fixed ones too."""

@@ -149,7 +149,7 @@ def _with_linear_parts_fitted(mean: Node, rough: Array, layout: Layout, points: 
         tripled = nodes.value(mean, times(1.0 + 2 * np.isin(positions, [*columns, position])))
         misses = np.abs(tripled - here - 2 * sum(columns.values(), column)).max(axis=1)
         if np.nan_to_num(column).any() and np.mean(misses > 1e-9 * np.abs(tripled).max(axis=1)) < 0.01:
-            columns[position] = np.broadcast_to(column, (len(points), len(rough)))
+            columns[position] = np.broadcast_to(column, np.broadcast_shapes(here.shape, rough.shape))
     if not columns:
         return points
     design = np.nan_to_num(np.stack(list(columns.values()), axis=-1), posinf=0, neginf=0)

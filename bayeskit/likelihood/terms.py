@@ -128,7 +128,7 @@ def lower_terms(
     declaration: Declaration,
     layout: Layout,
     natural: bool = False,
-    fixed: Mapping[str, float] | None = None,
+    fixed: Mapping[str, Node] | None = None,
     block: range | None = None,
 ) -> tuple[list[Term], range]:
     """The model's terms, row for row, and the positions of its parameter of many levels."""

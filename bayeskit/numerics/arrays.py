@@ -10,7 +10,7 @@ type Array = NDArray[Any]
 
 def at_rows(values: Array, rows: Array | slice) -> Array:
     """Select rows. An array of length one stands for every row, and is kept."""
-    return values if len(values) == 1 else values[rows]
+    return values if values.shape[0] == 1 else values[rows]
 
 
 def group_sums(codes: Array, values: Array, groups: int) -> Array:

@@ -2,12 +2,14 @@
 
 import math
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
+from scipy import ndimage, special
 
 from bayeskit.reporting.text import strength
 from bayeskit.results.comparison import Panel, Relief, Row
@@ -22,7 +24,7 @@ CURVE_STYLES = [
     ("#000000", "-."),
 ]
 PARADIGM_COLOURS = {"bayesian": "#D55E00", "frequentist": "#555555"}
-METHOD_NAMES = {"mcmc": "posterior", "conjugate": "posterior", "wald": "Wald"}
+METHOD_NAMES = {"mcmc": "posterior", "conjugate": "exact posterior", "laplace": "approximation", "wald": "Wald"}
 SHADING = LinearSegmentedColormap.from_list("shading", ["white", "#8CC3E3"])
 PANEL_SIZE = (6.0, 4.0)
 MOST_DOTS = 100
@@ -46,6 +48,8 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
         ax.plot(panel.values, heights, style, color=colours[kind], linewidth=1.8, markersize=3.5, label=kind)
     if panel.draws is not None:
         _draw_posterior(ax, panel, panel.draws)
+    if panel.prior is not None:
+        _draw_prior(ax, panel, panel.prior)
     methods = list(dict.fromkeys((row.method, strength(row)) for row in panel.rows))
     depths = {method: -BAR_SPACING * (index + 1) for index, (method, _) in enumerate(methods)}
     for row in panel.rows:
@@ -134,6 +138,29 @@ def _draw_posterior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
     grid, density, _ = array_stats.kde(np.log(shown) if panel.is_logarithmic else shown, bw="silverman", bw_fct=1.3)
     grid, colour = np.exp(grid) if panel.is_logarithmic else grid, PARADIGM_COLOURS["bayesian"]
     ax.fill_between(grid, density / density.max(), color=colour, alpha=0.22, linewidth=0, label="posterior", zorder=1)
+
+
+def _draw_prior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
+    """Scaled to its own maximum, which may lie outside the picture."""
+    style: dict[str, Any] = {
+        "color": PARADIGM_COLOURS["frequentist"],
+        "linestyle": "--",
+        "linewidth": 1.3,
+        "label": "prior",
+    }
+    if panel.is_discrete:
+        values, counts = np.unique(draws, return_counts=True)
+        ax.plot(values, counts / counts.max(), **style)
+        return
+    axis = np.log if panel.is_logarithmic else np.asarray
+    with np.errstate(all="ignore"):
+        ordered = np.sort(axis(draws))
+    # Quantiles' spacings give a density that needs no bandwidth, and so suits edges and heavy tails alike.
+    edges = np.quantile(ordered[np.isfinite(ordered)], special.expit(np.linspace(-6.5, 6.5, 53)))
+    heights = np.diff(special.expit(np.linspace(-6.5, 6.5, 53))) / np.maximum(np.diff(edges), 1e-300)
+    places = np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]]
+    smooth = ndimage.gaussian_filter1d(np.r_[heights[0], heights, heights[-1]], 1.0, mode="nearest")
+    ax.plot(panel.values, np.interp(axis(panel.values), places, smooth / smooth.max(), 0, 0), **style)
 
 
 def _draw_interval(ax: Axes, panel: Panel, row: Row, depth: float, colour: str) -> None:

@@ -91,7 +91,9 @@ def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
     divergences = int(tree["sample_stats"]["diverging"].sum())
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     run = f"{chains} chains of {draws:,} NUTS draws, with {divergences:,} divergences."
-    if "energy" not in tree["sample_stats"]:
+    if "sampler" in tree.attrs and "energy" not in tree["sample_stats"]:
+        run = f"{chains} chains of {draws:,} draws by PyMC's {tree.attrs['sampler']} sampler."
+    elif "energy" not in tree["sample_stats"]:
         run = f"{chains * draws:,} independent draws from the exact posterior."
     return Diagnostics(run, tree.attrs["sampling_problems"], ["", *columns], rows, total - len(rows), traces)
 

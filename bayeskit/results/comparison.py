@@ -26,7 +26,10 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class Panel:
-    """One target's picture: the relative likelihood of each kind at `values`, posterior draws and the rows."""
+    """One target's picture: the relative likelihood of each kind at `values`, posterior draws and the rows.
+
+    Draws of the `prior` are only for a posterior's own plot, and are not saved.
+    """
 
     target: str
     values: NDArray[np.float64]
@@ -35,6 +38,7 @@ class Panel:
     rows: list[Row]
     is_logarithmic: bool
     is_discrete: bool = False
+    prior: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayeskit.declaration.distributions.base import Distribution, plain
 from bayeskit.declaration.parameters import Parameter
-from bayeskit.errors import NotApplicableError
+from bayeskit.declaration.priors import prior_of
+from bayeskit.errors import ImproperPosteriorError, NotApplicableError
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.nodes import Node, Predictor
 from bayeskit.likelihood.terms import Term
@@ -19,25 +20,85 @@ type Frozen = Any
 
 
 @dataclass(frozen=True)
-class Update:
-    """The exact posterior of the entries at `positions` in a layout of the parameters as declared.
+class Part:
+    """Some parameters, in a layout of all of them as declared, and the terms that read them."""
 
-    - `marginal` gives the distribution of one entry or of several, and `predictive` that of a term's outcomes.
-    - `log_ratio` is the log of the prior density over the posterior density at `point`. Adding the
-      log-likelihood there gives the log evidence.
+    terms: list[Term]
+    parameters: list[Parameter]
+    layout: Layout
+    held: dict[str, Array]
+
+    @property
+    def positions(self) -> Array:
+        return np.concatenate([self.layout.positions[parameter.name] for parameter in self.parameters])
+
+    def prior_numbers(self, read: Callable[[Distribution], tuple[Any, Any] | None], wanted: str) -> Array:
+        """The two numbers that `read` finds in the prior of each entry of the layout."""
+        pair = np.zeros((2, self.layout.size))
+        for parameter in self.parameters:
+            numbers = read(prior_of(parameter)) if parameter.structure != "ordered" else None
+            if numbers is None or not all(isinstance(plain(number), np.ndarray) for number in numbers):
+                raise wrong_prior(parameter, wanted)
+            pair[:, self.layout.block(parameter.name)] = [np.broadcast_to(plain(n), parameter.length) for n in numbers]
+        return pair
+
+    def as_priors(self, prior: Callable[..., Distribution], *arguments: Array) -> dict[str, Distribution]:
+        """For independent entries, from each argument's value at every entry of the layout."""
+        places = {
+            each.name: self.layout.block(each.name) if each.is_vector else self.layout.positions[each.name][0]
+            for each in self.parameters
+        }
+        return {name: prior(*(argument[place] for argument in arguments)) for name, place in places.items()}
+
+
+@dataclass(frozen=True)
+class Update:
+    """The exact posterior of the entries at `positions`. Its log density at `point` is `log_density`.
+
+    - `marginal` gives the distribution of one entry or of several, and `predictive` that of an observation's outcomes.
+    - `draw` gives so many rows of independent draws, and `priors` the posterior as each parameter's next prior.
+    - `contrast` gives the distribution of a constant plus a weighted sum of the layout's entries, if that is known.
     """
 
     name: str
     positions: Array
     point: Array
-    log_ratio: float
+    log_density: float
     marginal: Callable[[Array], Frozen]
-    predictive: Callable[[Term], Frozen]
+    predictive: Callable[[list[Term]], Frozen]
+    draw: Callable[[np.random.Generator, int], Array]
+    priors: Callable[[], dict[str, Distribution]]
+    contrast: Callable[[Array, float], Frozen | None] = lambda weights, constant: None
 
 
-def scaled_parameter(term: Term, argument: str) -> tuple[Array, Array]:
-    """For each row, the one entry that an argument is a positive multiple of, and that multiple."""
-    node: Node = term.arguments[argument]
+def independent(
+    name: str,
+    part: Part,
+    marginal: Callable[[Array], Frozen],
+    predictive: Callable[[list[Term]], Frozen],
+    priors: Callable[[], dict[str, Distribution]],
+) -> Update:
+    """For entries that are independent of each other."""
+    positions = part.positions
+    exact = marginal(positions)
+    if not np.isfinite(point := exact.mean()).all():
+        raise ImproperPosteriorError("The posterior is improper. Give every parameter a proper prior.")
+
+    def draw(rng: np.random.Generator, count: int) -> Array:
+        return exact.rvs((count, len(positions)), random_state=rng)
+
+    return Update(name, positions, point, float(exact.logpdf(point).sum()), marginal, predictive, draw, priors)
+
+
+def wrong_prior(parameter: Parameter, wanted: str) -> NotApplicableError:
+    return NotApplicableError(
+        f"The prior of {parameter.name!r} is {parameter.prior}, and it would have to be {wanted}."
+    )
+
+
+def scaled_parameter(term: Term, argument: str, node: Node = None) -> tuple[Array, Array]:
+    """For each row, the one entry that an argument (or this `node` in it) is a multiple of, and that multiple."""
+    node = term.arguments[argument] if node is None else node
     if isinstance(node, Predictor) and not node.offset.any():
         if node.level is not None and not len(node.columns):
             positions, multiples = node.level, node.level_weight
@@ -49,26 +110,6 @@ def scaled_parameter(term: Term, argument: str) -> tuple[Array, Array]:
     raise NotApplicableError(
         f"{argument} of {term.name!r} is not one parameter in each row, or a known multiple of one."
     )
-
-
-def prior_arguments(
-    layout: Layout, positions: Array, read: Callable[[Distribution], tuple[Any, Any] | None], wanted: str
-) -> tuple[Array, Array]:
-    """The two numbers that `read` finds in the prior of each entry."""
-    pair = np.zeros((2, layout.size))
-    for name, parameter in layout.parameters.items():
-        if np.isin(positions, layout.positions[name]).any():
-            pair[:, layout.block(name)] = _read_prior(parameter, read, wanted)
-    return pair[0], pair[1]
-
-
-def _read_prior(parameter: Parameter, read: Callable[[Distribution], tuple[Any, Any] | None], wanted: str) -> Array:
-    numbers = read(parameter.prior) if parameter.prior else None
-    if numbers is None or not all(isinstance(plain(number), np.ndarray) for number in numbers):
-        raise NotApplicableError(
-            f"The prior of {parameter.name!r} is {parameter.prior}, and it would have to be {wanted}."
-        )
-    return np.array([np.broadcast_to(plain(number), parameter.length) for number in numbers])
 
 
 def alike(values: Array) -> Any:

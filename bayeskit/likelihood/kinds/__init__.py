@@ -1,5 +1,7 @@
 """Ways of eliminating nuisance parameters, one module each."""
 
+from typing import Any
+
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, suggestion
 from bayeskit.likelihood.kinds import (
@@ -21,7 +23,16 @@ MODULES = (profile, conditional, marginal, partial, modified, integrated, estima
 KINDS: dict[str, Kind] = {module.KIND.name: module.KIND for module in MODULES}
 
 
+def _undeclared(kind: Kind) -> Kind:
+    def refuse(problem: Problem, *_: Target) -> Any:
+        problem.require_declared("It")
+
+    return kind if kind.name == "profile" else Kind(kind.name, kind.summary, refuse, refuse)
+
+
 def available(problem: Problem) -> dict[str, Kind]:
+    if not problem.is_declared:
+        return {name: _undeclared(kind) for name, kind in KINDS.items()}
     return {name: mixed.with_effects(kind) for name, kind in KINDS.items()} if problem.declaration.effects else KINDS
 
 

@@ -1,0 +1,123 @@
+"""The questions that need only a likelihood and a sampler, and so suit a declared model and a PyMC one alike."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, overload
+
+from bayeskit.api.arguments import as_list, checked_k, checked_level, checked_options
+from bayeskit.api.comparison import Comparison
+from bayeskit.api.curve import Curve
+from bayeskit.api.findings import Findings, curve_of, find_all, record_of
+from bayeskit.api.fit import Fit
+from bayeskit.api.surface import Surface
+from bayeskit.declaration import targets
+from bayeskit.declaration.expressions import Expression
+from bayeskit.declaration.model import Declaration
+from bayeskit.errors import (
+    ConvergenceError,
+    ModelError,
+    NotApplicableError,
+    NotEstimableError,
+    UnboundedLikelihoodError,
+)
+from bayeskit.likelihood import kinds
+from bayeskit.likelihood.problem import Problem
+from bayeskit.results.kinds import Kinds, Verdict
+
+if TYPE_CHECKING:
+    import xarray
+
+SAMPLING_OPTIONS = ("draws", "chains", "tune", "target_accept", "log_likelihood", "sampler", "progress")
+
+
+class BaseModel(ABC):
+    _declaration: Declaration
+
+    @property
+    @abstractmethod
+    def _problem(self) -> Problem: ...
+
+    @abstractmethod
+    def _add_posteriors(
+        self, found: list[Findings], level: float, seed: Any, sampling: dict[str, Any]
+    ) -> "xarray.DataTree":
+        """Sample, and add the Bayesian rows."""
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError("A model is immutable. Make another with derive(), with_priors() or with_data().")
+
+    def __getitem__(self, target: str) -> Expression:
+        """A parameter or derived quantity, as an expression to build targets from."""
+        return targets.as_written(self._declaration, target)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._declaration.parameters or name in targets.all_names(self._declaration)
+
+    __iter__ = None
+
+    def fit(self, kind: str | None = None) -> Fit:
+        """Maximise the likelihood of the default kind, or of `kind`."""
+        return Fit(self._problem, kind)
+
+    @overload
+    def likelihood(self, target: str | Expression, kind: str | None = None) -> Curve: ...
+
+    @overload
+    def likelihood(self, target: tuple[Any, Any] | list[Any], kind: str | None = None) -> Surface: ...
+
+    def likelihood(self, target: Any, kind: str | None = None) -> Curve | Surface:
+        """The likelihood of a target, or the surface of a pair, with the rest eliminated as `kind` says."""
+        if not isinstance(target, tuple | list):
+            return curve_of(self._problem, targets.target(self._declaration, target), kind)
+        if len(target) != 2:
+            raise ModelError(
+                f"A likelihood is of one target or of a pair, not of {len(target)}. For many, use compare()."
+            )
+        chosen, pair = (
+            kinds.choose(kind, self._problem, None),
+            [targets.target(self._declaration, each) for each in target],
+        )
+        try:
+            return Surface(self._problem, chosen, pair)
+        except NotApplicableError as reason:
+            raise NotApplicableError(f"There is no {chosen.name} surface here. {reason}") from None
+
+    def kinds(self, target: Any = None) -> Kinds:
+        """Which kinds of likelihood apply to a target (or, without one, to `fit`), and why the others do not."""
+        problem = self._problem
+        wanted = None if target is None else targets.target(self._declaration, target)
+        verdicts = Kinds()
+        default = kinds.choose(None, problem, wanted)
+        for kind in ({default.name: default} | kinds.available(problem)).values():
+            try:
+                kind.joint(problem) if wanted is None else kind.eliminate(problem, wanted)
+                verdicts[kind.name] = Verdict(True, kind.summary)
+            except (NotApplicableError, NotEstimableError, ConvergenceError, UnboundedLikelihoodError) as reason:
+                verdicts[kind.name] = Verdict(False, str(reason))
+        return verdicts
+
+    def compare(
+        self,
+        target: Any = None,
+        k: float = 8,
+        level: float = 0.95,
+        seed: Any = None,
+        *,
+        posterior: bool = True,
+        kinds: Any = None,
+        **sampling: Any,
+    ) -> Comparison:
+        """Likelihood, posterior and Wald intervals for a target, a list of them, or by default all.
+
+        `kinds` chooses the likelihoods, `posterior=False` skips sampling, and other keywords go to `sample`.
+        """
+        k, level, declaration = checked_k(k), checked_level(level), self._declaration
+        checked_options("compare", sampling, SAMPLING_OPTIONS)
+        chosen = targets.several(declaration, None if target is None else as_list(target))
+        names = None if kinds is None else as_list(kinds)
+        findings = find_all(self._problem, chosen, names, k, level, strict=target is not None)
+        tree = self._add_posteriors(findings, level, seed, sampling) if posterior else None
+        rows = [row for each in findings for row in each.rows]
+        return Comparison(
+            partial(record_of, declaration, self.__repr__, findings, tree, seed), rows, declaration.cautions, tree
+        )

@@ -1,0 +1,1 @@
+"""Likelihoods for a model that was written in PyMC, through the same profiler."""
