@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := .venv/bin
 
-.PHONY: demo test lint install-check benchmark-conjugate benchmark-peers benchmark-singular benchmark-sweep
+.PHONY: demo test lint install-check benchmark-conjugate benchmark-calibration benchmark-peers benchmark-sampling benchmark-singular benchmark-sweep
 
 demo: .venv/.ready
 	$(RUN)/python models/birth_weight.py
@@ -28,9 +28,12 @@ benchmark-sweep: .venv/.ready
 benchmark-singular: .venv/.ready
 	$(RUN)/python benchmarks/singular.py
 
-benchmark-peers: .venv/.ready
+benchmark-calibration: .venv/.ready
+	$(RUN)/python benchmarks/calibration.py
+
+benchmark-peers benchmark-sampling: benchmark-%: .venv/.ready
 	$(UV) pip install --quiet --compile-bytecode --python .venv --editable . --group peers
-	$(RUN)/python benchmarks/peers.py
+	$(RUN)/python benchmarks/$*.py
 
 .venv/.ready: pyproject.toml .python-version | $(UV)
 	$(UV) venv --quiet --allow-existing .venv

@@ -23,7 +23,7 @@ from scipy import special, stats
 
 import bayeskit as bk
 
-PEER_SETTINGS = {"draws": 1000, "tune": 400, "chains": 4, "random_seed": 1, "progressbar": False}
+PEER_SETTINGS = {"draws": 1000, "tune": 400, "chains": 4, "progressbar": False}
 # The largest gap between two tools' posterior means that passes, in posterior SDs.
 AGREEMENT = 0.25
 
@@ -75,7 +75,7 @@ class Regression:
                 codes, levels = pd.factorize(data.g)
                 effect = pm.Normal(f"u_{name}", 0, pm.HalfNormal(f"sd_{name}", self.scale), shape=len(levels))
                 eta += effect[codes] * data[name].to_numpy()
-            extra = pm.HalfNormal("extra", self.scale) if self.extra else None
+            extra = pm.HalfNormal("extra", self.scale, initval=1) if self.extra else None
             match self.family:
                 case "normal":
                     pm.Normal("y", eta, extra, observed=data.y)
@@ -159,8 +159,9 @@ MODELS = {
 }
 
 
-def run_here(name, tool):
+def run_here(name, tool, seed):
     global bmb
+    PEER_SETTINGS["random_seed"] = int(seed)
     if tool == "bambi":
         import bambi as bmb
     import nutpie  # noqa: F401
@@ -178,13 +179,19 @@ def run_here(name, tool):
 
 
 def cold_and_warm(name, tool):
-    with tempfile.TemporaryDirectory() as folder:
-        caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
-        command, runs = [sys.executable, __file__, "--run", name, tool], []
-        while len(runs) < 2 and None not in runs:
-            output = subprocess.run(command, env=os.environ | caches, stdout=subprocess.PIPE, text=True, check=True)
-            runs.append(json.loads(output.stdout.splitlines()[-1]))
-    return None if None in runs else runs
+    """A peer's chain sometimes sticks at a bad start. That says nothing of its speed, so another seed is tried."""
+    for seed in range(1, 2 if tool == "bayeskit" else 6):
+        with tempfile.TemporaryDirectory() as folder:
+            caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
+            command = [sys.executable, __file__, "--run", name, tool, str(seed)]
+
+            def run(command=command, caches=caches):
+                output = subprocess.run(command, env=os.environ | caches, stdout=subprocess.PIPE, check=True).stdout
+                return json.loads(output.splitlines()[-1])
+
+            if (cold := run()) is None or cold["size"] > 100:
+                return cold and [cold, run()]
+    raise RuntimeError(f"{tool} did not converge on {name}.")
 
 
 def rate(run):

@@ -38,6 +38,7 @@ def predictions():
 
 
 if __name__ == "__main__":
+    print(model.compare(seed=1), end="\n\n")
     table = predictions()
     print(table.assign(later=later).round(3))
     print(f"\nTotal squared error\n{(table.sub(later, axis=0) ** 2).sum().round(4).to_string()}")

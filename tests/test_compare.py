@@ -36,10 +36,10 @@ def test_rows_and_columns():
         " ".join(table.columns) == "target paradigm method estimate lower upper lower_status upper_status k level note"
     )
     assert table.groupby("target", sort=False).method.agg(" ".join).to_dict() == {
-        "p0": "profile mcmc wald",
-        "p1": "profile mcmc wald",
-        "odds_ratio": "profile conditional mcmc wald",
-        "difference": "profile mcmc wald",
+        "p0": "profile mcmc conjugate wald",
+        "p1": "profile mcmc conjugate wald",
+        "odds_ratio": "profile conditional mcmc conjugate wald",
+        "difference": "profile mcmc conjugate wald",
     }
     first = table[:3].set_index("paradigm")
     assert (first.k["likelihood"], first.level["bayesian"]) == (32, 0.9)

@@ -1,5 +1,7 @@
 """Likelihoods of models that are written by hand in PyMC, against R's values and closed forms."""
 
+import runpy
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -161,3 +163,12 @@ def test_what_has_no_likelihood_is_refused():
     for given, message in ((unobserved, "observes nothing"), (discrete, "'n' is discrete"), ("y ~ x", r"pm\.Model")):
         with pytest.raises(bk.BayeskitError, match=message):
             bk.from_pymc(given)
+
+
+def test_a_centred_effect_whose_sd_is_estimated_at_zero():
+    with pm.Model() as written:
+        effect = pm.Normal("effect", pm.Normal("mean", 0, 25), pm.HalfNormal("tau", 15), shape=8)
+        pm.Normal("gain", effect, [15, 10, 16, 11, 9, 11, 10, 18], observed=[28, 8, -3, 7, -1, 1, 18, 12])
+    declared = runpy.run_path(str(FOLDER.parents[1] / "models/coaching_meta_analysis.py"))["model"].fit().intervals()
+    found = bk.from_pymc(written, roles={"effect": "latent"}).fit().intervals().loc[declared.index]
+    pd.testing.assert_frame_equal(found, declared, atol=1e-5)

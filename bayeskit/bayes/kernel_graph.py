@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 import sympy
 from scipy import sparse
@@ -15,15 +16,15 @@ from bayeskit.declaration.symbolic import Symbolic, generated
 from bayeskit.likelihood.kernels import Kernel, kernel_of
 from bayeskit.likelihood.nodes import Node, Predictor
 from bayeskit.likelihood.row_sums import RowSum
-from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.arrays import Array, at_rows
 
 # A design of more columns than this, and with at most this share of its cells filled, is read cell by cell.
 MANY_COLUMNS, SPARSE_SHARE = 30, 0.1
 
 
 @lru_cache(maxsize=512)
-def _hoisted(kernel: Kernel) -> tuple[Callable[..., list[Array]], Callable[..., Tensor]]:
-    """A function that gives the parts of a kernel that hold only data; and the kernel, from predictors and those."""
+def _hoisted(kernel: Kernel, expression: Symbolic) -> tuple[Callable[..., list[Array]], Callable[..., Tensor]]:
+    """For some of a kernel: a function that gives its parts that hold only data; and itself, from those."""
     predictors, found = kernel.symbols["predictor"], dict[Symbolic, Symbolic]()
 
     def hoist(part: Symbolic) -> Symbolic:
@@ -34,12 +35,14 @@ def _hoisted(kernel: Kernel) -> tuple[Callable[..., list[Array]], Callable[..., 
             return part.func(hoist(known), *map(hoist, part.func.make_args(rest)))
         return part.func(*map(hoist, part.args)) if part.args else part
 
-    varying = hoist(kernel.varying)
+    varying = hoist(expression)
     return generated(kernel.symbols["data"], list(found)), generated([*predictors, *found.values()], varying, TENSOR)
 
 
-def _kernel_sum(kernel: Kernel, predictors: list[Tensor], arrays: list[Array], weights: Array) -> Tensor:
-    prepare, function = _hoisted(kernel)
+def _sum(kernel: Kernel, expression: Symbolic, predictors: list[Tensor], arrays: list[Array], weights: Array) -> Tensor:
+    if expression == 0:
+        return 0.0
+    prepare, function = _hoisted(kernel, expression)
     parts = [by_row(np.atleast_1d(part).astype(float)) for part in prepare(*arrays)]
     return pt.sum(function(*predictors, *parts) * data(weights))
 
@@ -67,7 +70,31 @@ def row_sum(node: Node, weights: Array, free: Tensor, deviations: Mapping[str, T
     """With every constant. `deviations` hold each effect's value in each row."""
     total = RowSum(node, weights)
     predictors = [_predictor(each, free, deviations) for each in total.predictors]
-    return _kernel_sum(total.kernel, predictors, total.data, weights) + data(total.constant)
+    kernel, symbols = total.kernel, total.kernel.symbols
+    by_rows = [
+        symbol
+        for symbol, each in zip(symbols["predictor"], total.predictors, strict=True)
+        if len(each) > 1 or each.effects
+    ]
+    # The dear parts often read only a dispersion and a count, and are then needed once for each distinct count.
+    shared, own = kernel.varying.as_independent(*by_rows, as_Add=True) if by_rows else (0, kernel.varying)
+    read = [
+        each for symbol, each in zip(symbols["data"], total.data, strict=True) if symbol in sympy.S(shared).free_symbols
+    ]
+    columns = np.column_stack([np.broadcast_to(each, len(weights)) for each in read or [np.zeros(1)]])
+    first, codes = _distinct_rows(columns)
+    few = [at_rows(each, first) for each in total.data]
+    return (
+        _sum(kernel, own, predictors, total.data, weights)
+        + _sum(kernel, shared, predictors, few, np.bincount(codes, weights))
+        + data(total.constant)
+    )
+
+
+def _distinct_rows(columns: Array) -> tuple[Array, Array]:
+    """The first row of each kind, and each row's kind."""
+    codes = pd.DataFrame(columns).groupby(list(range(columns.shape[1])), dropna=False).ngroup().to_numpy()
+    return np.unique(codes, return_index=True)[1], codes
 
 
 def pooled_sum(trees: list[tuple[Node, int]], free: Tensor, size: int) -> Tensor:
@@ -85,6 +112,6 @@ def pooled_sum(trees: list[tuple[Node, int]], free: Tensor, size: int) -> Tensor
             sparse_product(design, free) + data(offset) for design, offset in zip(designs, columns, strict=False)
         ]
         arrays, ones = columns[len(designs) :], np.ones(len(columns[0]))
-        total += _kernel_sum(kernel, predictors, arrays, ones)
+        total += _sum(kernel, kernel.varying, predictors, arrays, ones)
         constant += float(np.sum(kernel.function(None)(*arrays)[0] * ones))
     return total + data(constant)

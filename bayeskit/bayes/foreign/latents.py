@@ -83,6 +83,7 @@ class Integrated:
             step = 1e-4 / max(np.abs(partner / np.minimum(spreads, 1 + np.abs(point[size:]))).max(), 1e-300)
             move = np.concatenate([np.zeros(size), step * partner])
             slopes += (self._product(point + move, direction) - self._product(point - move, direction)) / (4 * step)
-        through_the_mode = self._product(point, inverse @ slopes[size:])[:size]
+        # The gradient in the latents is zero but for rounding, which a small SD magnifies, so it is allowed for.
+        through_the_mode = self._product(point, inverse @ (slopes + gradient)[size:])[:size]
         value += len(factor) * HALF_LOG_TWO_PI - np.log(factor.diagonal()).sum()
         return float(value), gradient[:size] + slopes[:size] + through_the_mode

@@ -16,6 +16,8 @@ from bayeskit.numerics.newton import Local
 
 # The likeliest of the candidate starts that are climbed from, and the step of a difference in standard errors.
 MOST_CLIMBS, STEP = 8, 1e-4
+# What each factor of e in the squared distance from its start costs a first climb.
+PULL = 0.05
 
 
 class CompiledObjective(Objective):
@@ -29,8 +31,8 @@ class CompiledObjective(Objective):
 
     def __init__(self, density: LogDensity, layout: Layout, walls: list[Term], candidates: Array, count: int) -> None:
         self._density, self._count, self.terms = density, count, []
-        modes = _climbed(density, candidates)
         is_ranged = np.array([not layout.parameter_at(j).range.is_real for j in range(layout.size)])
+        modes = _climbed(density, candidates, is_ranged)
         self.coordinates = _coordinates(density, modes[0], is_ranged)
         self.size, self._basis = self.coordinates.size, self.coordinates.basis
         self.logarithmic = self._basis[is_ranged].any(axis=0)
@@ -74,7 +76,19 @@ class CompiledObjective(Objective):
         return local
 
 
-def _climbed(density: LogDensity, candidates: Array) -> list[Array]:
+def _restrained_climb(density: LogDensity, start: Array, is_ranged: Array) -> Array:
+    """A gentle pull back to the start keeps a climb off the far end of a plateau, where nothing is left to steer by."""
+    axes = zip(is_ranged, np.eye(len(start)), strict=True)
+    units = np.array([1.0 if ranged else axis_unit(density, start, axis) for ranged, axis in axes])
+
+    def restrained(point: Array) -> tuple[float, Array]:
+        (value, gradient), moves = density(point), (point - start) / units
+        return value - PULL * np.log1p(moves**2).sum(), gradient - 2 * PULL * moves / (1 + moves**2) / units
+
+    return find_mode(restrained, start).centre
+
+
+def _climbed(density: LogDensity, candidates: Array, is_ranged: Array) -> list[Array]:
     """Roughly where the climbs from the first candidate and from the likeliest others end, the highest first."""
     possible = [point for point in candidates if is_possible(density, point)]
     if not possible:
@@ -89,7 +103,9 @@ def _climbed(density: LogDensity, candidates: Array) -> list[Array]:
         *others[: MOST_CLIMBS // 2],
         *others[MOST_CLIMBS // 2 : len(others) // 2 : 3][: MOST_CLIMBS // 2],
     ]
-    ends = sorted((find_mode(density, point).centre for point in chosen), key=lambda point: -density(point)[0])
+    ends = sorted(
+        (_restrained_climb(density, point, is_ranged) for point in chosen), key=lambda point: -density(point)[0]
+    )
     kept: list[Array] = []
     for end in ends:
         # Two ends are under one mode unless the way between them dips.
