@@ -172,3 +172,15 @@ def test_a_centred_effect_whose_sd_is_estimated_at_zero():
     declared = runpy.run_path(str(FOLDER.parents[1] / "models/coaching_meta_analysis.py"))["model"].fit().intervals()
     found = bk.from_pymc(written, roles={"effect": "latent"}).fit().intervals().loc[declared.index]
     pd.testing.assert_frame_equal(found, declared, atol=1e-5)
+
+
+def test_a_maximum_at_an_edge_and_one_at_a_kink():
+    times = np.array([70, 11, 66, 5, 20, 4, 35, 40, 29.0])
+    with pm.Model() as written:
+        pm.Uniform("y", 0, pm.HalfFlat("end"), observed=pm.Data("times", times))
+        pm.Laplace("z", pm.Normal("centre"), pm.HalfNormal("scale"), observed=times)
+    model = bk.from_pymc(written)
+    end, centre = model.likelihood("end").interval(), model.likelihood("centre")
+    assert (tuple(end), end.status) == (pytest.approx((70, 70 * 8 ** (1 / 9))), ("boundary", "crossed"))
+    assert centre.estimate == pytest.approx(29)
+    assert centre(40) == pytest.approx((np.abs(times - 29).sum() / np.abs(times - 40).sum()) ** 9)

@@ -3,7 +3,6 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from bayeskit.api.arguments import checked_count, checked_k, checked_level, gene
 from bayeskit.api.panels import likelihood_rows, panel
 from bayeskit.api.predictions import new_rows
 from bayeskit.bayes import predictive
-from bayeskit.bayes.batches import Values, count_of, draws_of, shape_of, thinned
+from bayeskit.bayes.batches import Values, count_of, draws_of, rows_in, shape_of, thinned
 from bayeskit.bayes.decisions import bayes_action
 from bayeskit.bayes.marginals import Drawn, Marginal
 from bayeskit.declaration import targets
@@ -147,20 +146,26 @@ class Belief(ABC):
         """Draw a target's prior, likelihood and posterior, each scaled to a maximum of one, over their intervals."""
         from bayeskit.reporting.plots import draw_panel, new_axes
 
-        declaration, wanted = self._declaration, targets.target(self._declaration, target)
+        wanted = targets.target(self._declaration, target)
         curve, marginal = self._model.likelihood(target), self._marginal(wanted)
         rows = [
             *likelihood_rows(curve, checked_k(k)),
             posterior_row(wanted, marginal, self._method, checked_level(level)),
         ]
-        picture = panel([curve], rows, marginal.quantiles((np.arange(4000) + 0.5) / 4000))
-        needed = with_their_priors(declaration.parameters, [each.name for each in parameters_in(wanted.expression)])
-        if all(prior_of(each).is_proper for each in needed):
-            values = {name: own[None] for name, own in draw_priors(needed, np.random.default_rng(0), 100_000).items()}
-            picture = replace(picture, prior=draws_of(wanted.expression, values).ravel())
+        picture = panel([curve], rows, marginal.quantiles((np.arange(4000) + 0.5) / 4000), self._prior_draws(wanted))
         ax = ax or new_axes(1)[0]
         draw_panel(ax, picture)
         return ax
+
+    def _prior_draws(self, target: Target) -> Array | None:
+        names = [parameter.name for parameter in parameters_in(target.expression)]
+        needed = with_their_priors(self._declaration.parameters, names)
+        if not all(prior_of(parameter).is_proper for parameter in needed):
+            return None
+        size = sum(parameter.length for parameter in needed) + rows_in(target.expression) // 10
+        count = 20_000 if any(each.structure == "ordered" for each in needed) else np.clip(10**7 // size, 500, 10**6)
+        values = draw_priors(needed, np.random.default_rng(0), int(count))
+        return draws_of(target.expression, {name: own[None] for name, own in values.items()}).ravel()
 
     def _summary(self) -> list[str]:
         lines = []

@@ -44,10 +44,14 @@ def likelihood_rows(curve: "Curve", k: float, note: str = "") -> list[Row]:
     ]
 
 
-def panel(curves: list["Curve"], rows: list[Row], draws: Array | None) -> Panel:
+def panel(curves: list["Curve"], rows: list[Row], draws: Array | None, prior: Array | None = None) -> Panel:
     marks = np.array([[row.estimate, row.lower, row.upper] for row in rows]).ravel()
     if draws is not None:
         marks = np.append(marks, np.nanquantile(draws, [0.01, 0.99]))
+    if prior is not None and len(seen := marks[np.isfinite(marks)]):
+        # The prior's bulk is shown if it is near. A wide one would squeeze the rest into a line.
+        bulk = np.nanquantile(prior, [0.02, 0.5, 0.98])
+        marks = np.append(marks, bulk[np.abs(bulk - bulk.clip(seen.min(), seen.max())) < 0.6 * np.ptp(seen)])
     low, high, is_logarithmic = picture_range(curves, marks)
     grid, support = (np.geomspace if is_logarithmic else np.linspace)(low, high, POINTS), curves[0]._shape.support
     # Points are added across each interval, so that a narrow peak in a wide picture is still smooth.
@@ -70,7 +74,7 @@ def panel(curves: list["Curve"], rows: list[Row], draws: Array | None) -> Panel:
             else np.unique(inside[np.searchsorted(inside, values).clip(0, len(inside) - 1)])
         )
     heights = {curve.kind: curve(values) for curve in curves}
-    return Panel(curves[0].target, values, heights, draws, rows, is_logarithmic, support is not None)
+    return Panel(curves[0].target, values, heights, draws, rows, is_logarithmic, support is not None, prior)
 
 
 def picture_range(curves: list["Curve"], marks: Array, faint: float = FAINT) -> tuple[float, float, bool]:

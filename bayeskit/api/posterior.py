@@ -84,7 +84,8 @@ class Posterior(Belief):
 
     def _for_scaling(self, target: Any) -> xr.DataTree:
         chosen, values = targets.several(self._declaration, None if target is None else as_list(target)), self._values
-        draws = {safe(each.name): (CHAIN_AND_DRAW, draws_of(each.expression, values)[..., 0]) for each in chosen}
+        # The space keeps a name such as `alpha` apart from the dimensions that ArviZ adds.
+        draws = {f"{safe(each.name)} ": (CHAIN_AND_DRAW, draws_of(each.expression, values)[..., 0]) for each in chosen}
         return xr.DataTree.from_dict({"posterior": xr.Dataset(draws, chains_and_draws(values)), **self._totals})
 
     @cached_property
@@ -98,7 +99,7 @@ class Posterior(Belief):
         are weak. The targets are one, a list, or by default all.
         """
         with _quietly():
-            return az.psense_summary(self._for_scaling(target))
+            return az.psense_summary(self._for_scaling(target)).rename(index=lambda name: name.removesuffix(" "))
 
     def plot_sensitivity(self, target: Any = None) -> "Figure":
         """Each target's posterior with the priors, and then the likelihood, weakened and strengthened."""

@@ -1,6 +1,5 @@
 """A PyMC model's log density as a function of one flat vector, and that vector as parameter values."""
 
-import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -52,11 +51,7 @@ class CompiledPosterior:
 
     @cached_property
     def _function(self) -> Compiled:
-        function = with_gradient(self.flat, self.logp, [self._joint] * bool(self._integers) + self._drawn)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(?s).*object mode")
-            function(np.zeros(self.size))
-        return function
+        return with_gradient(self.flat, self.logp, [self._joint] * bool(self._integers) + self._drawn, self.size)
 
     @property
     def is_native(self) -> bool:

@@ -1,5 +1,6 @@
 """Leave-one-out cross-validation and power-scaling, by ArviZ, from a block of rows at a time."""
 
+import gc
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -29,6 +30,8 @@ def loo(parts: list[Pointwise], values: Values, posterior: xr.Dataset) -> Any:
             pointwise = xr.Dataset({"outcomes": ([*CHAIN_AND_DRAW, "row"], block)})
             own = az.loo(xr.DataTree.from_dict({"log_likelihood": pointwise}), pointwise=True, reff=efficiency)
             found.append(replace(own, log_weights=None))
+            if len(found) % 2 == 0:
+                gc.collect()  # Trees are cycles of references, and would keep their blocks.
     dimension = parts[0].dimension if len(parts) == 1 else "row"
     scores, shapes = (
         xr.DataArray(np.concatenate([each[name] for each in found]), dims=dimension) for name in ("elpd_i", "pareto_k")

@@ -38,10 +38,10 @@ def influence(shape: Shape, likely: Interval, k: float, posterior: Row, draws: A
     is_narrowed = likely.status == ("crossed", "crossed") and len(likely.ends) == 1 and ratio < NARROWED
     support, move = _support(shape, likely, k, posterior.estimate), posterior.estimate - shape.estimate
     if support < MOVED and (is_narrowed or priors.cut_off or np.sign(move) * _pull(draws, priors.logs()) > PULL):
-        times = f"{1 / support:,.3g} times" if support > 1e-3 else "over 1,000 times"
+        share = f"{100 * support:.2g}%" if support > 1e-3 else "under 0.1%"
         return (
-            f"The prior has moved the answer {'up' if move > 0 else 'down'}, away from the likelihood: the data "
-            f"support {shape.estimate:.4g} {times} as well as the posterior median, {posterior.estimate:.4g}."
+            f"The prior has moved the answer {'up' if move > 0 else 'down'}, away from the likelihood: the posterior "
+            f"median, {posterior.estimate:.4g}, has {share} of the support that the data give to {shape.estimate:.4g}."
         )
     return "The prior makes this interval far narrower than the data alone would." * bool(is_narrowed)
 

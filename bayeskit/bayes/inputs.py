@@ -5,6 +5,7 @@ A constant would be compiled in, and each new data set would then miss Numba's d
 
 import warnings
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,15 +55,20 @@ class Compiled:
         return self.function(point, *self.arrays)
 
 
-def with_gradient(flat: Tensor, logp: Tensor, others: list[Tensor]) -> Compiled:
+def with_gradient(flat: Tensor, logp: Tensor, others: list[Tensor], size: int) -> Compiled:
     variables = list(ancestors([logp, *others]))
     shared = [each for each in variables if isinstance(each, SharedVariable)]
     is_native = not any(isinstance(each.owner.op, PythonOp) for each in variables if each.owner)
     key = _form(variables, [logp, *others]) if is_native else None
-    function = _COMPILED.get(key) or _compile(flat, [logp, *others], shared, is_native)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "(?s).*object mode")
+        function = _COMPILED.get(key) or _compile(flat, [logp, *others], shared, is_native)
+        compiled = Compiled(function, tuple(each.get_value(borrow=True) for each in shared), is_native)
+        with suppress(np.linalg.LinAlgError, ZeroDivisionError):
+            compiled(np.full(size, 0.1))  # Numba compiles at the first call.
     if is_native:
         _COMPILED[key] = function
-    return Compiled(function, tuple(each.get_value(borrow=True) for each in shared), is_native)
+    return compiled
 
 
 def _form(variables: list[Tensor], outputs: list[Tensor]) -> Hashable:
@@ -82,14 +88,8 @@ def _compile(flat: Tensor, outputs: list[Tensor], shared: list[Tensor], is_nativ
     logp, *others = graph_replace(outputs, dict(zip(shared, inputs, strict=True)))
     logp = pm.pytensorf.rewrite_pregrad(logp)
     gradient = pt.grad(logp, flat, disconnected_inputs="ignore")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Numba will use object mode")
-        function = pm.compile(
-            [flat, *inputs],
-            [pt.switch(pt.isnan(logp), -np.inf, logp), gradient, *others],
-            mode="NUMBA",
-            on_unused_input="ignore",
-        )
+    outputs = [pt.switch(pt.isnan(logp), -np.inf, logp), gradient, *others]
+    function = pm.compile([flat, *inputs], outputs, mode="NUMBA", on_unused_input="ignore")
     # As in nutpie's own route, Numba's function is called without PyTensor's wrapper, which is not thread-safe.
     jitted = function.vm.jit_fn
     jitted.targetoptions["nogil"] = is_native

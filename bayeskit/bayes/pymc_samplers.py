@@ -34,6 +34,8 @@ def run_pymc(
     """Its `sample_stats` say for each draw whether it diverged, which only NUTS can."""
     if settings.target_accept is not None and sampler not in NUTS:
         raise ModelError(f"target_accept= belongs with NUTS, and sampler={sampler!r} is not that.")
+    if sampler != "smc" and not model.continuous_value_vars:
+        raise NotApplicableError(f"sampler={sampler!r} needs a continuous parameter. Leave it out to get exact draws.")
     options: dict[str, Any] = {
         "draws": settings.draws,
         "chains": settings.chains,

@@ -154,10 +154,11 @@ def _draw_prior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
         return
     axis = np.log if panel.is_logarithmic else np.asarray
     with np.errstate(all="ignore"):
-        ordered = np.sort(axis(draws))
+        placed = axis(draws)
     # Quantiles' spacings give a density that needs no bandwidth, and so suits edges and heavy tails alike.
-    edges = np.quantile(ordered[np.isfinite(ordered)], special.expit(np.linspace(-6.5, 6.5, 53)))
-    heights = np.diff(special.expit(np.linspace(-6.5, 6.5, 53))) / np.maximum(np.diff(edges), 1e-300)
+    shares = special.expit(np.linspace(-1, 1, 53) * np.log(max(len(draws) / 1000, 30)))
+    edges = np.quantile(placed[np.isfinite(placed)], shares)
+    heights = np.diff(shares) / np.maximum(np.diff(edges), 1e-300)
     places = np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]]
     smooth = ndimage.gaussian_filter1d(np.r_[heights[0], heights, heights[-1]], 1.0, mode="nearest")
     ax.plot(panel.values, np.interp(axis(panel.values), places, smooth / smooth.max(), 0, 0), **style)

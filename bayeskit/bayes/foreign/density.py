@@ -1,6 +1,8 @@
 """A PyMC model's observed log density, compiled as a function of a layout's unconstrained vector."""
 
-import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -10,6 +12,7 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import graph_replace
 
 from bayeskit.bayes.densities import constrained
+from bayeskit.bayes.foreign.edges import softened
 from bayeskit.bayes.foreign.latents import Integrated
 from bayeskit.bayes.foreign.reading import Reading
 from bayeskit.bayes.inputs import Compiled, Tensor, with_gradient
@@ -21,14 +24,64 @@ from bayeskit.numerics.arrays import Array
 MOST_LATENTS = 2000
 
 
-def log_likelihood(reading: Reading, layout: Layout) -> LogDensity:
+@dataclass(frozen=True)
+class Softened:
+    """A density with walls or kinks, eased by a barrier. Differences of its gradient would straddle them.
+
+    `function` takes the point, a direction and the barrier, and is the slope in that direction.
+    """
+
+    function: Compiled
+    has_kinks: bool
+
+    def __call__(self, point: Array, barrier: float) -> tuple[float, Array]:
+        _, slopes, value = self.function(np.concatenate([point, np.zeros(len(point)), [barrier]]))
+        return float(value), slopes[len(point) : -1]
+
+    def bends(self, point: Array, barrier: float, direction: Array) -> Array:
+        """The Hessian times a direction."""
+        return self.function(np.concatenate([point, direction, [barrier]]))[1][: len(point)]
+
+
+def log_likelihood(reading: Reading, layout: Layout, probes: Array) -> tuple[LogDensity, Softened | None]:
     """Any latents are integrated out on PyMC's own unconstrained scale."""
+    flat = pt.vector("flat")
+    logp, start = _graph(reading, layout, flat)
+    size, barrier = layout.size + len(start), pt.scalar("barrier")
+    try:
+        joint = partial(_guarded, with_gradient(flat, logp, [], size))
+        if len(start):
+            slope = Softened(_directional(logp, flat, barrier, size), False)
+            return Integrated(
+                joint, lambda point, direction: slope.bends(point, 0.0, direction), layout.size, start
+            ), None
+    except (NullTypeGradError, NotImplementedError) as error:
+        raise NotApplicableError(
+            f"PyTensor cannot differentiate the density of {listing(each.name for each in reading.parts)} ({error}). "
+            "Give its Op a gradient."
+        ) from None
+    # An Op with no second derivative still has its smooth maximum, if that is clear of the walls.
+    with suppress(NullTypeGradError, NotImplementedError, np.linalg.LinAlgError):
+        if eased := softened(logp, flat, barrier, probes):
+            return joint, Softened(_directional(eased[0], flat, barrier, size), eased[1])
+    return joint, None
+
+
+def _directional(logp: Tensor, flat: Tensor, barrier: Tensor, size: int) -> Compiled:
+    whole, logp = pt.vector("point, direction and barrier"), rewrite_pregrad(logp)
+    slope = pt.dot(pt.grad(logp, flat), whole[size:-1])
+    slope, logp = graph_replace([slope, logp], {flat: whole[:size], barrier: whole[-1]}, strict=False)
+    return with_gradient(whole, slope, [logp], 2 * size + 1)
+
+
+def _graph(reading: Reading, layout: Layout, flat: Tensor) -> tuple[Tensor, Array]:
+    """The log density of the layout's vector and then of the latents; and where those start."""
     model = remove_value_transforms(reading.model, [reading.model[name] for name in reading.members])
-    flat, values = pt.vector("flat"), {}
+    values = {}
     for name, members in reading.members.items():
         elements = pt.concatenate([_elements(layout, member.name, flat) for member in members])
         values[model.rvs_to_values[model[name]]] = elements.reshape(reading.start[name].shape)
-    end, starts = layout.size, []
+    end, starts = layout.size, [np.zeros(0)]
     for latent in (model[each.name] for each in reading.latents):
         start, transform = reading.start[latent.name], model.rvs_to_transforms[latent]
         if transform is not None:
@@ -41,25 +94,7 @@ def log_likelihood(reading: Reading, layout: Layout) -> LogDensity:
         )
     logp = model.logp(vars=[model[each.name] for each in (*reading.parts, *reading.latents)])
     typed = {value: pt.specify_shape(part, value.type.shape).astype(value.dtype) for value, part in values.items()}
-    logp = graph_replace(logp, typed, strict=False)
-    try:
-        joint = _warmed(with_gradient(flat, logp, []), end)
-        if not starts:
-            return lambda point: _plain(joint, point)
-        both = pt.vector("point and direction")
-        slope = pt.dot(pt.grad(rewrite_pregrad(logp), flat), both[end:])
-        bends = _warmed(with_gradient(both, graph_replace(slope, {flat: both[:end]}), []), 2 * end)
-    except (NullTypeGradError, NotImplementedError) as error:
-        raise NotApplicableError(
-            f"PyTensor cannot differentiate the density of {listing(each.name for each in reading.parts)} ({error}). "
-            "Give its Op a gradient."
-        ) from None
-    return Integrated(
-        lambda point: _plain(joint, point),
-        lambda point, direction: bends(np.concatenate([point, direction]))[1][:end],
-        layout.size,
-        np.concatenate(starts),
-    )
+    return graph_replace(logp, typed, strict=False), np.concatenate(starts)
 
 
 def _elements(layout: Layout, name: str, flat: Tensor) -> Tensor:
@@ -69,14 +104,7 @@ def _elements(layout: Layout, name: str, flat: Tensor) -> Tensor:
     return constrained(parameter.range, own)
 
 
-def _warmed(function: Compiled, size: int) -> Compiled:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*object mode")
-        function(np.full(size, 0.1))
-    return function
-
-
-def _plain(function: Compiled, point: Array) -> tuple[float, Array]:
+def _guarded(function: Compiled, point: Array) -> tuple[float, Array]:
     try:
         value, gradient = function(np.ascontiguousarray(point))
     except (np.linalg.LinAlgError, ZeroDivisionError):

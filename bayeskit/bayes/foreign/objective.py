@@ -1,7 +1,10 @@
 """A compiled log-likelihood as an objective. Its Hessian is differenced from its gradient."""
 
+from functools import partial
+
 import numpy as np
 
+from bayeskit.bayes.foreign.density import Softened
 from bayeskit.bayes.laplace import LogDensity, axis_unit, find_mode, is_possible
 from bayeskit.errors import ImpossibleDataError
 from bayeskit.likelihood.coordinates import Coordinates
@@ -18,6 +21,8 @@ from bayeskit.numerics.newton import Local
 MOST_CLIMBS, STEP = 8, 1e-4
 # What each factor of e in the squared distance from its start costs a first climb.
 PULL = 0.05
+# It keeps those climbs well clear of walls and kinks.
+FIRST_BARRIER = 0.1
 
 
 class CompiledObjective(Objective):
@@ -27,17 +32,26 @@ class CompiledObjective(Objective):
     """
 
     unimodal, levels, constant = False, 0, 0.0
-    advice = "Give rough values with initval=, check for a maximum at an edge of the data, or declare it with bk.Model."
+    advice = "Give rough values with initval=, check that the density is smooth, or declare it with bk.Model."
 
-    def __init__(self, density: LogDensity, layout: Layout, walls: list[Term], candidates: Array, count: int) -> None:
-        self._density, self._count, self.terms = density, count, []
+    def __init__(
+        self,
+        exact: LogDensity,
+        eased: Softened | None,
+        layout: Layout,
+        walls: list[Term],
+        candidates: Array,
+        count: int,
+    ) -> None:
+        self._density, self._eased, self._count, self.terms = exact, eased, count, []
+        density = exact if eased is None else partial(eased, barrier=FIRST_BARRIER)
         is_ranged = np.array([not layout.parameter_at(j).range.is_real for j in range(layout.size)])
         modes = _climbed(density, candidates, is_ranged)
-        self.coordinates = _coordinates(density, modes[0], is_ranged)
+        self.coordinates = _coordinates(density, modes[0], candidates, is_ranged)
         self.size, self._basis = self.coordinates.size, self.coordinates.basis
         self.logarithmic = self._basis[is_ranged].any(axis=0)
         self._walls = [RowSum(term.with_predictors(self.bind).walls(), term.weights) for term in walls]
-        self.has_walls = bool(walls)
+        self.has_walls, self.has_kinks = bool(walls or eased), bool(eased and eased.has_kinks)
         self._starts = self.standard(np.array([*modes, candidates[0]]))
         units = [axis_unit(density, modes[0], axis) for axis in self._basis.T]
         self._steps = STEP * np.minimum(units, 1.0)
@@ -60,6 +74,17 @@ class CompiledObjective(Objective):
         return values + sum(0 * wall.values(points) for wall in self._walls), gradients
 
     def local(self, point: Array, barrier: float = 0.0) -> Local:
+        if self._eased is None:
+            local = self._differenced(point)
+        else:
+            value, gradient = self._eased(free := self._basis @ point, barrier)
+            bends = np.array([self._eased.bends(free, barrier, axis) for axis in self._basis.T]) @ self._basis
+            local = Local(value if value > -np.inf else np.nan, gradient @ self._basis, Arrow.of(-bends))
+        for wall in self._walls:
+            local = local.plus(wall.local(point), barrier)
+        return local
+
+    def _differenced(self, point: Array) -> Local:
         value, gradient = self._at(point)
         bends = np.zeros((self.size, self.size))
         for index, move in enumerate(np.diag(self._steps) if np.isfinite(value) else ()):
@@ -70,10 +95,7 @@ class CompiledObjective(Objective):
                 change = np.abs(ahead + behind - 2 * gradient)[index]
                 if np.isfinite(bends[index]).all() and not (self._walls and change > 1e-2 * abs(behind - ahead)[index]):
                     break
-        local = Local(value, gradient, Arrow.of((bends + bends.T) / 2))
-        for wall in self._walls:
-            local = local.plus(wall.local(point), barrier)
-        return local
+        return Local(value, gradient, Arrow.of((bends + bends.T) / 2))
 
 
 def _restrained_climb(density: LogDensity, start: Array, is_ranged: Array) -> Array:
@@ -114,7 +136,7 @@ def _climbed(density: LogDensity, candidates: Array, is_ranged: Array) -> list[A
     return kept
 
 
-def _coordinates(density: LogDensity, mode: Array, is_ranged: Array) -> Coordinates:
+def _coordinates(density: LogDensity, mode: Array, candidates: Array, is_ranged: Array) -> Coordinates:
     """Gradients about a standard error from the mode whiten as the Hessian does, and show aliasing exactly."""
     real, ranged, axes = np.flatnonzero(~is_ranged), np.flatnonzero(is_ranged), np.eye(len(mode))
     predictors = [(Predictor(np.zeros(1), ranged, np.eye(len(ranged)) * np.sqrt(len(ranged))), np.ones(len(ranged)))]
@@ -122,7 +144,11 @@ def _coordinates(density: LogDensity, mode: Array, is_ranged: Array) -> Coordina
         moves = axes[real] * np.array([axis_unit(density, mode, axis) for axis in axes[real]])[:, None]
         bends, turns = np.linalg.eigh(_differences(density, mode, moves) @ moves.T)
         slopes = _differences(density, mode, (turns / np.sqrt(np.maximum(np.abs(bends), 1e-10))).T @ moves)[:, real]
-        rows = np.vstack([slopes, -slopes]) * np.sqrt(len(real))
+        # A density may have no curvature along a direction and yet depend on it, as far-off gradients will show.
+        far = np.array([density(point)[1][real] for point in candidates if is_possible(density, point)])
+        far *= 1e-3 / np.maximum(np.linalg.norm(far * moves[:, real].diagonal(), axis=1, keepdims=True), 1e-300)
+        rows = np.vstack([slopes, -slopes, far / np.sqrt(len(far))])
+        rows *= np.sqrt(len(rows) / 2)
         predictors.append((Predictor(np.zeros(1), real, rows), np.ones(len(rows))))
     return Coordinates([each for each in predictors if len(each[1])], len(mode), range(0))
 

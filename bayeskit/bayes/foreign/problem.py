@@ -55,8 +55,10 @@ class ForeignProblem(Problem):
                 f", with {listing(each.name for each in reading.latents)} integrated out by Laplace's approximation"
             )
         with np.errstate(all="ignore"):
-            density, rows = log_likelihood(reading, self.layout), int(np.nan_to_num(self.count))
-            objective = CompiledObjective(density, self.layout, self.rowwise, self._candidates(), rows)
+            candidates = self._candidates()
+            densities = log_likelihood(reading, self.layout, self._probes(candidates))
+            rows = int(np.nan_to_num(self.count))
+            objective = CompiledObjective(*densities, self.layout, self.rowwise, candidates, rows)
         return Likelihood(objective, method, is_density=not reading.latents)
 
     def _free(self, values: dict[str, Array]) -> Array:
@@ -64,6 +66,15 @@ class ForeignProblem(Problem):
         joined = np.hstack([values[name].reshape(len(values[name]), -1) for name in self._reading.members])
         free = self.layout.free({name: joined[:, self.layout.block(name)] for name in self.layout.parameters})
         return np.where(np.isfinite(free), free, 0.0)
+
+    @cached_property
+    def _is_plain(self) -> Array:
+        return np.array([not self.layout.parameter_at(j).structure for j in range(self.layout.size)])
+
+    def _probes(self, candidates: Array) -> Array:
+        """Points near and far, to show which of the density's walls can be reached."""
+        moves = np.random.default_rng(0).normal(size=candidates[::4].shape) * self._is_plain
+        return np.vstack([candidates[::2], candidates[::4] + 5 * moves * (1 + np.abs(candidates[::4]))])
 
     def _candidates(self) -> Array:
         """PyMC's own start, then draws from the priors, and points at the data's own scale. They only begin climbs."""
@@ -75,10 +86,12 @@ class ForeignProblem(Problem):
             variables = [reading.model[name] for name in reading.members]
             draws = pm.draw(variables, CANDIDATES, random_seed=0, mode="FAST_COMPILE")
             found.append(self._free(dict(zip(reading.members, draws, strict=True))))
-        is_plain = np.array([not self.layout.parameter_at(j).structure for j in range(self.layout.size)])
+        is_plain = self._is_plain
         found.append(first + is_plain * rng.normal(size=(CANDIDATES, self.layout.size)))
         if reading.observed:
             outcomes = np.concatenate([y.ravel() for y in reading.observed])
+            beyond = [outcomes.min() - np.ptp(outcomes) / 2, outcomes.max() + np.ptp(outcomes) / 2]
+            outcomes = np.append(rng.choice(outcomes, 6), beyond * 2)
             values = {name: rng.choice(outcomes, (CANDIDATES, start.size)) for name, start in reading.start.items()}
             is_taken = is_plain & (rng.random((CANDIDATES, self.layout.size)) < max(0.3, 1 / self.layout.size))
             found.append(np.where(is_taken, self._free(values), first))
