@@ -180,6 +180,16 @@ def test_multivariate_normal_means():
     assert exact.predictive().cov == pytest.approx(after + cov)
 
 
+def test_censored_exponential_times_with_delayed_entry():
+    rate = bk.positive("rate", prior=bk.Gamma(2, 30))
+    exact = bk.Model(y=bk.Exponential(rate).observe(TIMES, event=TIMES < 40, truncated=(3, None))).conjugate()
+    assert exact["rate"].mean() == pytest.approx((2 + 7) / (30 + 288 - 30))
+    area = integrate.quad(lambda x: stats.gamma.pdf(x, 2, scale=1 / 30) * x**7 * np.exp(-258 * x), 0, 1, epsabs=0)[0]
+    assert exact.log_evidence == pytest.approx(np.log(area))
+    with pytest.raises(bk.NotApplicableError, match="on the right"):
+        bk.Model(y=bk.Exponential(rate).observe(lower=TIMES, upper=TIMES + 1)).conjugate()
+
+
 def test_dirichlet_multinomial():
     shares = bk.simplex("s", 3, prior=bk.Dirichlet([1, 2, 0.5]))
     exact = bk.Model(y=bk.Multinomial(13, shares).observe([4, 0, 9])).conjugate()
@@ -249,5 +259,12 @@ def test_a_posterior_for_other_levels_is_no_prior_and_a_scipy_one_is():
     exact = declare(["a", "b"]).conjugate()
     with pytest.raises(bk.ModelError, match="same levels"):
         declare(["b", "c"]).with_priors(exact)
+    with pytest.raises(bk.ModelError, match="same levels"):
+        declare(["a", "b"]).with_priors(exact).with_data({"arm": ["b", "c"], "y": [1, 2]})
+    rows = regression_rows()
+    for text, later in (("y ~ scale(x)", rows[:9]), ("y ~ g", rows.replace({"a": "A"}))):
+        model = bk.formula(text, rows, sigma=1)
+        with pytest.raises(bk.ModelError, match="mean something else"):
+            model.with_priors(model.conjugate()).with_data(later)
     again = bk.Model(y=bk.Binomial(5, bk.probability("q", prior=exact["p[b]"])).observe(4)).conjugate()
     assert again["q"].args == (7, 5)

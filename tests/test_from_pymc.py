@@ -5,6 +5,7 @@ import runpy
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from test_reference import CASES, FOLDER, tolerance
 
@@ -124,6 +125,37 @@ def test_a_hierarchical_variable_needs_a_role(is_centred):
         tuple(declared.likelihood("sd_herd__Intercept").interval()), abs=1e-5
     )
     assert "Laplace" in curve.method
+
+
+GROUP, COLUMNS = np.arange(24) % 4, np.column_stack([np.ones(24), 2000 + np.arange(24), np.cos(np.arange(24))])
+EFFECTS = {
+    "a sum": lambda sd: sd * (pm.Normal("u", shape=4) + pm.Normal("v", shape=4)),
+    "in two parts": lambda sd: sd * pt.concatenate([pm.Normal("u", shape=2), pm.Normal("v", shape=2)]),
+    "a walk": lambda sd: pt.cumsum(pm.Normal("u", shape=4)) * pm.math.exp(sd),
+    "solved": lambda sd: pt.linalg.solve(np.eye(4) + sd, pm.Normal("u", shape=4)),
+    "positive": lambda sd: pm.LogNormal("u", shape=4) ** sd,
+    "scalars": lambda sd: sd * pt.stack([pm.Normal(name) for name in "uvwz"]),
+}
+
+
+@pytest.mark.parametrize("way", EFFECTS)
+def test_a_non_centred_effect_is_found_however_it_is_written(way):
+    with pm.Model() as written:
+        effect = EFFECTS[way](pm.HalfNormal("sd"))
+        pm.Bernoulli("y", logit_p=COLUMNS @ pm.Normal("beta", shape=3) + effect[GROUP], observed=np.arange(24) % 3 == 0)
+    with pytest.raises(bk.ModelError, match=r"'u'.* may be hierarchical"):
+        bk.from_pymc(written)
+
+
+def test_plain_vectors_need_no_role():
+    with pm.Model() as written:
+        shape, mean = pm.HalfNormal("shape"), pm.math.exp(COLUMNS @ pm.Normal("beta", shape=3))
+        pm.Gamma("y", shape, shape / mean, observed=1 + GROUP)
+        level = pm.Normal("base") + pm.Normal("level", shape=4)[GROUP]
+        pm.Beta("z", mu=pm.math.sigmoid(level), nu=pm.HalfNormal("nu"), observed=(1 + GROUP) / 9)
+        pm.Normal("w", pm.Normal("top", shape=4)[GROUP] / (pm.HalfNormal("half") + COLUMNS[:, 2] ** 2), observed=GROUP)
+        pm.Potential("more", pm.logp(pm.Normal.dist(COLUMNS @ pm.Normal("b", shape=3), shape), GROUP).sum())
+    assert "level[3]" in bk.from_pymc(written, roles={"more": "likelihood"})
 
 
 def test_a_potential_needs_a_role():

@@ -1,6 +1,7 @@
 """Using a posterior: intervals, decisions, predictions, LOO, Laplace's approximation and Bayes factors."""
 
 import runpy
+import warnings
 from pathlib import Path
 
 import arviz as az
@@ -115,6 +116,14 @@ def test_loo_by_blocks_is_arvizs(weights, monkeypatch):
     assert posterior.log_likelihood(slice(5, 9))["lwt"].equals(posterior.tree["log_likelihood"]["lwt"][..., 5:9])
 
 
+def test_loo_leaves_out_one_of_the_rows_that_a_weight_stands_for():
+    data = {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "w": [40, 5, 30, 0]}
+    posterior = bk.formula("y ~ x", data, "bernoulli", weights="w").posterior(seed=1)
+    with warnings.catch_warnings(action="ignore"):
+        ours, theirs = posterior.loo(), az.loo(posterior.tree)
+    assert [ours.elpd, ours.se, ours.p, ours.n_data_points] == pytest.approx([theirs.elpd, theirs.se, theirs.p, 75])
+
+
 @pytest.mark.parametrize("family", ["bernoulli", "cox"])
 def test_strata_by_blocks(family):
     rng = np.random.default_rng(0)
@@ -139,6 +148,8 @@ def test_checks_plots_and_sensitivity(weights):
     plt.close("all")
     with pytest.raises(bk.ModelError, match="another model"):
         counts().posterior(posterior.tree)
+    with pytest.raises(bk.ModelError, match="another model"):
+        bk.formula("lwt ~ age", bk.example("birthwt")).posterior(posterior.tree)
 
 
 def test_laplaces_approximation_is_exact_for_a_normal_posterior():
@@ -206,6 +217,8 @@ def test_a_point_null_by_bridge_sampling_against_quadrature():
 def test_exact_point_nulls():
     arms = bk.Model({"arm": ["a", "b"]}, y=bk.Binomial(20, bk.probability("p", by="arm")).observe([7, 15]))
     assert arms.bayes_factor("p[b]", 0.5).factor == pytest.approx(1 / 21 / stats.binom.pmf(15, 20, 0.5))
+    die = bk.Model(y=bk.Multinomial(9, bk.simplex("p", 3)).observe([1, 2, 6])).bayes_factor("p", [1 / 3] * 3)
+    assert die.factor == pytest.approx(1 / 55 / stats.multinomial.pmf([1, 2, 6], 9, [1 / 3] * 3))
     y, sigma = np.array([0.3, 1.9, 1.1, 2.4]), bk.positive("sigma", prior=bk.ScaledInverseChi(3, 2))
     model = bk.Model(y=bk.Normal(bk.real("mu", prior=bk.Normal(0, sigma)), sigma).observe(y))
     logs = [stats.multivariate_t(np.zeros(4), 4 * (np.eye(4) + extra), 3).logpdf(y) for extra in (1, 0)]

@@ -92,6 +92,11 @@ def groups(count):
     )
 
 
+def in_groups(sd, count=6):
+    return bk.Model(groups(count), y=bk.Normal(bk.latent("u", bk.Normal(B, sd), by="g"), 1).observe("y"))
+
+
+STANDARD = bk.latent("z", bk.Normal(0, 1), by="g")
 SEPARATED = {"x": X, "z": np.cos(9 * X), "y": X > 0.2, "t": 5 - X, "s": np.arange(10) % 2}
 FLAT = {
     "separation.*'x'": lambda: bk.formula("y ~ x", SEPARATED, "bernoulli"),
@@ -104,6 +109,12 @@ FLAT = {
     "'alpha' goes to inf": lambda: bk.formula("y ~ 1", {"y": TIMES}, "negative_binomial"),
     "'b' goes to": lambda: bk.Model(y=bk.Normal(bk.exp(-B * (X + 2)), 0.1).observe(np.exp(-X - 2))),
     "fit the outcomes exactly": lambda: bk.Model(y=bk.Normal(A, S).observe([3.0] * 5)),
+    "'a' goes to -inf, as for 1/σ": lambda: in_groups(bk.exp(A)),
+    "'s' goes to inf, as for 1/σ": lambda: in_groups(S**-0.5),
+    "3 levels of g say": lambda: in_groups(S**0.5, 3),
+    "6 levels of g": lambda: bk.formula("y ~ 1 + (1 | g)", groups(6).eval("y = g % 2"), "bernoulli"),
+    "'k' goes to inf": lambda: bk.Model(y=bk.Normal(0, K).observe(X, truncated=(-4, 4))),
+    "'a' if t is 0": lambda: bk.Model(y=bk.Normal(bk.where(np.arange(10) < bk.integer("t", 0, 9), A, B), 1).observe(X)),
     "2 levels of g": lambda: bk.formula("y ~ x + (1 | g)", groups(2)),
     "3 levels of g": lambda: bk.formula("y ~ w + (1 | g)", groups(3)),
 }
@@ -121,6 +132,9 @@ def test_an_improper_posterior_is_refused(reason):
     "declare",
     [
         lambda: bk.Model(y=bk.Normal(A, S).observe([1.0, 2.0, 4.0])).with_priors("flat"),
+        lambda: bk.Model(y=bk.Normal(A, S).observe([1e9, 2e9, 4e9])).with_priors("flat"),
+        lambda: in_groups(S**0.5).with_priors("flat"),
+        lambda: bk.Model(groups(6), y=bk.Normal(A + S * STANDARD, 1).observe("y")).with_priors("flat"),
         lambda: bk.Model(y=bk.Poisson(S).observe([0, 0])).with_priors("flat"),
         lambda: bk.formula("y ~ x", SEPARATED, "bernoulli", priors={"Intercept": "flat"}),
         lambda: bk.formula("y ~ z", SEPARATED, "bernoulli", priors="flat"),
@@ -168,6 +182,15 @@ def test_prior_predictive_draws_have_new_groups_and_need_no_outcomes():
     check = bk.Model({"g": [0, 0, 1]}, y=bk.Normal(effect, 3).observe()).prior_predictive(20_000, seed=1)
     covariance = np.cov(check.tree["prior_predictive"]["y"].values[0].T)
     assert covariance == pytest.approx(np.array([[14, 5, 1], [5, 14, 1], [1, 1, 14]]), abs=0.4)
+
+
+def test_data_sets_that_overflow_are_counted():
+    check = bk.Model(y=bk.Poisson(bk.exp(bk.real("a", prior=bk.Normal(0, 43.7)))).observe([1, 2])).prior_predictive(
+        seed=1
+    )
+    # NumPy draws no count with a mean above exp(43.7).
+    assert check.too_extreme == pytest.approx(1000 * stats.norm.sf(1), abs=40)
+    assert "too extreme" in repr(check)
 
 
 def test_arviz_plots_a_prior_predictive_check(births):

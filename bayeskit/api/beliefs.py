@@ -3,11 +3,12 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeskit.api.arguments import checked_count, checked_k, checked_level, generator, numbers
+from bayeskit.api.arguments import checked_count, checked_k, checked_level, generator
 from bayeskit.api.panels import likelihood_rows, panel
 from bayeskit.api.predictions import new_rows
 from bayeskit.bayes import predictive
@@ -69,7 +70,16 @@ class Belief(ABC):
 
     def probability(self, target: Any, *, above: float = -np.inf, below: float = np.inf) -> float:
         """The probability that a target is strictly above one value, below another, or both."""
-        return self._of(target).between(*(float(numbers(end, "probability()")) for end in (above, below)))
+        if not (
+            isinstance(above, Real)
+            and isinstance(below, Real)
+            and float(above) < float(below)
+            and np.isfinite([above, below]).any()
+        ):
+            raise ModelError(
+                f"probability() takes a number as above=, below= or both, in that order, not {above!r} and {below!r}."
+            )
+        return self._of(target).between(float(above), float(below))
 
     def action(
         self,
@@ -99,7 +109,8 @@ class Belief(ABC):
         """A new outcome for each row in each draw or, with `mean`, the mean response. Without `new`, the model's rows.
 
         A group that the model has seen keeps its effects, and a new one gets new ones in each draw. Outcomes are
-        truncated as declared, and never censored. `draws` uses only so many of each chain's.
+        truncated as declared, and never censored; the mean is that before truncation.
+        `draws` uses only so many of each chain's.
         """
         import xarray
 

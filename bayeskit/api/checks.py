@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayeskit.api.arguments import checked_count
 from bayeskit.bayes import predictive
-from bayeskit.bayes.batches import Values, count_of
+from bayeskit.bayes.batches import Values, count_of, shape_of
 from bayeskit.bayes.trees import CHAIN_AND_DRAW, as_dataset, by_row, chains_and_draws
 from bayeskit.bayes.variables import safe
 from bayeskit.declaration.model import Declaration
@@ -46,26 +46,34 @@ class PredictiveCheck:
     """Data sets drawn from the model, from `model.prior_predictive()` or a posterior's `check()`.
 
     `tree` holds them for ArviZ. They are never censored, so censored outcomes are not set beside them.
+    `too_extreme` counts the draws that overflow or leave a mean's range. They are NaN there, and left out elsewhere.
     """
 
     def __init__(self, declaration: Declaration, values: Values, source: str, rng: np.random.Generator) -> None:
         self._source, drawn, seen = source, xr.Dataset(coords=chains_and_draws(values)), xr.Dataset()
         expanded = one_row_each(declaration).unscaled
         predictive.require_few(count_of(values), sum(observed.rows for observed in expanded.observed.values()))
-        self._is_whole = {}
+        self._is_whole, is_lost = {}, np.zeros(shape_of(values), dtype=bool)
         for name, observed in expanded.observed.items():
-            name, outcomes = safe(name), predictive.outcome_draws(expanded, observed, values, rng)
+            name, outcomes = safe(name), predictive.where_possible(expanded, observed, values, rng)
+            is_lost |= np.isnan(outcomes).reshape(*is_lost.shape, -1).any(axis=-1)
             rows, self._is_whole[name] = {f"{name}_row": np.arange(observed.rows)}, observed.distribution.support.whole
             drawn[name] = xr.DataArray(outcomes, rows, [*CHAIN_AND_DRAW, *rows, f"{name}_component"][: outcomes.ndim])
             if observed.y is not None and observed.censoring is None:
                 seen[name] = by_row(observed.y.astype(outcomes.dtype), name, rows)
+        self._is_kept, self.too_extreme = ~is_lost.ravel(), int(is_lost.sum())
+        if is_lost.all():
+            raise ModelError(f"Every draw from the {source} makes a mean or a scale impossible. Narrow the priors.")
         groups = {source: as_dataset(declaration, values), f"{source}_predictive": drawn, "observed_data": seen}
         self.tree = xr.DataTree.from_dict(groups)
 
     def _columns(self) -> Iterator[tuple[str, Array, Array | None, bool]]:
         """For each outcome or component: its name, its data sets, what was seen, and whether it is a count."""
         for name, drawn in self.tree[f"{self._source}_predictive"].items():
-            seen, sets = self.tree["observed_data"].get(name), drawn.to_numpy().reshape(-1, *drawn.shape[2:])
+            seen, sets = (
+                self.tree["observed_data"].get(name),
+                drawn.to_numpy().reshape(-1, *drawn.shape[2:])[self._is_kept],
+            )
             for index in np.ndindex(sets.shape[2:]):
                 label, own = f"{name}{list(index) or ''}", (..., *index)
                 yield label, sets[own], None if seen is None else seen.to_numpy()[own], self._is_whole[name]
@@ -109,4 +117,5 @@ class PredictiveCheck:
             rows.append([*row.Index, *cells, "unusual" * bool(min(row.above, 1 - row.above) < 0.025)])
         sizes = self.tree[self._source].sizes
         title = f"{self._source.capitalize()} predictive check, on {sizes['chain'] * sizes['draw']:,} data sets"
+        title += f", less {self.too_extreme:,} that were too extreme to simulate" * bool(self.too_extreme)
         return "\n".join([title, *text.aligned(["", "", "observed", "median", "central 95%", ""], rows, {2, 3})])

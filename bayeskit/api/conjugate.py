@@ -15,13 +15,13 @@ from bayeskit.bayes.conjugate.base import Frozen
 from bayeskit.bayes.conjugate.targets import exact_marginal
 from bayeskit.bayes.discrete import is_discrete, marginal
 from bayeskit.bayes.marginals import Listed, Marginal
-from bayeskit.declaration.distributions.base import Distribution
+from bayeskit.declaration.carrying import require_same_meaning
 from bayeskit.declaration.expressions import as_expression
 from bayeskit.declaration.model import Declaration, own_frame
 from bayeskit.declaration.observed import tie
 from bayeskit.declaration.priors import prior_of, require_proper_priors
 from bayeskit.declaration.targets import Target
-from bayeskit.errors import ModelError, NotApplicableError, listing, suggestion
+from bayeskit.errors import ModelError, NotApplicableError, suggestion
 from bayeskit.likelihood.terms import lower_terms
 from bayeskit.tables import frames
 
@@ -86,16 +86,10 @@ class Conjugate(Belief, Mapping[str, Frozen]):
         require_room(self._declaration, shape[0] * shape[1])
         return independent_tree(self._declaration, self._solution.draw(generator(seed), shape), log_likelihood)
 
-    def _as_priors(self, declaration: Declaration) -> dict[str, Distribution]:
-        for name, old in self._layout.parameters.items():
-            new = declaration.parameters.get(name)
-            if new is None or new.element_names != old.element_names:
-                raise ModelError(
-                    f"The exact posterior is of {listing(old.element_names)}, but this model has "
-                    f"{'no such parameter' if new is None else listing(new.element_names)}. Both need the same "
-                    "parameters, and the same levels of each factor."
-                )
-        return {name: prior for update in self._solution.updates for name, prior in update.priors().items()}
+    def _as_prior_of(self, declaration: Declaration) -> Declaration:
+        require_same_meaning(self._declaration, declaration)
+        priors = {name: prior for update in self._solution.updates for name, prior in update.priors().items()}
+        return replace(declaration.with_priors(priors), earlier=replace(self._declaration, earlier=None))
 
     def __getitem__(self, name: str) -> Frozen:
         for parameter in self._layout.parameters.values():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
@@ -37,6 +37,14 @@ class PyMCModel(BaseModel):
     @cached_property
     def _problem(self) -> ForeignProblem:
         return ForeignProblem(self._reading)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise AttributeError(
+            f"A model from PyMC has no {name!r}: it has fit, likelihood, kinds, sample and compare. For its posterior, "
+            "use ArviZ on the tree from sample(), or declare the model with bk.Model."
+        )
 
     def __repr__(self) -> str:
         return self._reading.description

@@ -33,23 +33,32 @@ def held_at(declaration: Declaration, wanted: Any, null: Any) -> tuple[dict[str,
                 "parameter, or declare the null as a model of its own and pass that."
             )
         parameter = declaration.parameters[element.name]
-        _require_holdable(declaration, parameter, target.name, value)
+        if not (np.isfinite(value) and parameter.range.admits(np.array(value))):
+            raise ModelError(
+                f"The null value of {target.name!r} must be finite and in {parameter.domain}, not {value:g}."
+            )
         own = held.setdefault(parameter.name, np.full(parameter.length, np.nan))
         own[expression.positions if isinstance(expression, Take) else 0] = value
+    for name, own in held.items():
+        _require_holdable(declaration, declaration.parameters[name], own, len(held) == len(declaration.reported))
     words = [
         f"{target.name} = {value:g}" for target, value in zip(chosen, np.broadcast_to(values, len(chosen)), strict=True)
     ]
     return held, ", ".join(words[:4]) + ", …" * (len(words) > 4)
 
 
-def _require_holdable(declaration: Declaration, parameter: Parameter, name: str, value: float) -> None:
-    if not (np.isfinite(value) and parameter.range.admits(np.array(value))):
-        raise ModelError(f"The null value of {name!r} must be finite and in {parameter.domain}, not {value:g}.")
+def _require_holdable(declaration: Declaration, parameter: Parameter, values: Array, is_all: bool) -> None:
+    """Elements that are tied together can be held only if nothing is left to sample."""
     tied = [each for each in declaration.reported if parameter.matrix and each.matrix == parameter.matrix]
-    if parameter.structure or len(tied) > 1 or (prior_of(parameter).is_joint and not parameter.range.whole):
+    if not (parameter.structure or len(tied) > 1 or (prior_of(parameter).is_joint and not parameter.range.whole)):
+        return
+    if np.isnan(values).any() or not is_all or declaration.effects:
         raise NotApplicableError(
-            f"{name!r} is tied to the rest of its vector. Declare the null as a model of its own and pass that."
+            f"The elements of {parameter.matrix or parameter.name!r} are tied together, so they can be fixed only with "
+            "every other parameter. Declare the null as a model of its own and pass that."
         )
+    if not parameter.admits(values):
+        raise ModelError(f"The null values of {parameter.name!r} must be among the {parameter.domain}.")
 
 
 def require_same_outcomes(first: Declaration, second: Declaration) -> None:

@@ -1,6 +1,7 @@
 """The model, which every question is put to."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from bayeskit.api.arguments import checked_count, checked_level, checked_options
 from bayeskit.api.base import SAMPLING_OPTIONS, BaseModel
 from bayeskit.api.findings import Findings
 from bayeskit.declaration import simulation, targets
+from bayeskit.declaration.carrying import require_same_meaning
 from bayeskit.declaration.description import describe
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.expressions import Expression
@@ -120,7 +122,10 @@ class Model(BaseModel):
 
     def with_data(self, data: Data) -> "Model":
         """The model on other data. Stated priors stay, and default ones are scaled anew."""
-        return self._of(self._declaration.with_data(data))
+        declaration, earlier = self._declaration.with_data(data), self._declaration.earlier
+        if earlier is not None:
+            require_same_meaning(earlier, declaration)
+        return self._of(replace(declaration, earlier=earlier))
 
     def with_quadrature(self, nodes: int | None) -> "Model":
         """The model with its random effects integrated out on a fixed number of nodes: 1 is Laplace's approximation.
@@ -319,5 +324,4 @@ def from_pymc(
 
 
 def _with_priors(declaration: Declaration, priors: Any) -> Declaration:
-    is_exact = hasattr(priors, "_as_priors")
-    return declaration.with_priors(priors._as_priors(declaration) if is_exact else priors)
+    return priors._as_prior_of(declaration) if hasattr(priors, "_as_prior_of") else declaration.with_priors(priors)

@@ -38,22 +38,29 @@ class Posterior(Belief):
         super().__init__(model)
         if not (isinstance(tree, xr.DataTree) and "posterior" in tree):
             raise ModelError(f"posterior() takes the DataTree that sample() gave, not {type(tree).__name__}.")
-        self.tree, declaration = tree, self._declaration
+        self.tree, declaration, draws = tree, self._declaration, tree["posterior"].to_dataset()
+        if not set(CHAIN_AND_DRAW) <= set(draws.dims):
+            raise ModelError("The draws need chain and draw dimensions. To keep one chain, select chain=[0].")
         sizes = {each.name: each.length for each in variables(declaration)}
         sizes |= {safe(each.name): each.length for each in declaration.deviations}
-        draws = tree["posterior"].to_dataset()
         if wrong := [name for name, size in sizes.items() if name not in draws or draws[name][0, 0].size != size]:
             raise ModelError(
                 f"These draws are of another model: they lack {listing(wrong)}. Call sample() on this one."
             )
-        for part in self._parts if "observed_data" in tree else ():
-            seen = tree["observed_data"].to_dataset().get(part.name)
-            if (
-                seen is not None
-                and seen.size == part.outcomes.size
-                and (seen.values.ravel() != part.outcomes.ravel()).any()
-            ):
-                raise ModelError(f"These draws were made from other values of {part.name!r}. Call sample() again.")
+        self._require_same_likelihood()
+
+    def _require_same_likelihood(self) -> None:
+        """As far as the tree can show, by its outcomes and by their log-likelihood in the first draw."""
+        first = {name: draws[:1, :1] for name, draws in self._values.items()}
+        for part in pointwise(self._declaration, "log_likelihood" in self.tree):
+            for group, ours in (("observed_data", part.outcomes), ("log_likelihood", None)):
+                if group in self.tree and part.name in self.tree[group]:
+                    theirs = self.tree[group].to_dataset()[part.name].to_numpy()
+                    theirs, ours = (theirs[:1, :1], part.block(first, slice(None))) if ours is None else (theirs, ours)
+                    if theirs.size == ours.size and not np.allclose(theirs.ravel(), ours.ravel(), equal_nan=True):
+                        raise ModelError(
+                            f"These draws are of another model, or of other values of {part.name!r}. Sample again."
+                        )
 
     @cached_property
     def _values(self) -> Values:
@@ -61,7 +68,7 @@ class Posterior(Belief):
 
     @cached_property
     def _parts(self) -> list[Pointwise]:
-        return pointwise(self._declaration)
+        return pointwise(self._declaration, repeated=False)
 
     def _require_rows(self) -> None:
         if not can_leave_out(self._declaration):
@@ -74,7 +81,7 @@ class Posterior(Belief):
         self._require_rows()
         if not isinstance(rows, slice) or (rows.step or 1) < 0:
             raise ModelError(f"rows= must be a slice such as slice(0, 1000), not {rows!r}.")
-        return log_likelihoods(self._parts, self._values, rows)
+        return log_likelihoods(pointwise(self._declaration, repeated=True), self._values, rows)
 
     def loo(self) -> Any:
         """ArviZ's leave-one-out estimate of predictive fit, for `az.compare`. It holds one block of rows at a time."""

@@ -85,6 +85,15 @@ class CompiledPosterior:
         parts += [self._transformed(variable, "forward", variable.join(values)) for variable in self._variables]
         return np.column_stack([*parts, np.zeros((len(parts[0]), self.effect_count))])
 
+    def by_name(self, points: Array) -> dict[str, Array]:
+        """The entries of each parameter, still unconstrained."""
+        plain, *parts = np.split(points, self._ends[:-1], axis=-1)
+        owners = np.array([name for name, block in self._plain.positions.items() for _ in block])[
+            np.isnan(self._pinned)
+        ]
+        named = {safe(name): plain[..., owners == name] for name in self._plain.parameters}
+        return named | {variable.name: part for variable, part in zip(self._variables, parts, strict=False)}
+
     def natural(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
         """Every parameter and deviation. Those that the vector leaves out are drawn, exactly, given each point."""
         plain, *parts = np.split(points, self._ends[:-1], axis=-1)

@@ -8,6 +8,7 @@ from typing import Any
 import arviz as az
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from bayeskit.bayes.batches import Values, count_of
 from bayeskit.bayes.pointwise import Pointwise
@@ -23,30 +24,31 @@ def loo(parts: list[Pointwise], values: Values, posterior: xr.Dataset) -> Any:
     """As `az.loo` gives for all the observations' rows together, but without the weights, which are as large."""
     sizes = az.ess(posterior, method="mean")
     efficiency = float(np.nanmean(np.hstack([each.values.ravel() for each in sizes.values()]))) / count_of(values)
-    found = []
+    found, columns = None, []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for block in (block for part in parts for block in part.blocks(values)):
+        for block, repeats in (each for part in parts for each in part.blocks(values)):
             pointwise = xr.Dataset({"outcomes": ([*CHAIN_AND_DRAW, "row"], block)})
-            own = az.loo(xr.DataTree.from_dict({"log_likelihood": pointwise}), pointwise=True, reff=efficiency)
-            found.append(replace(own, log_weights=None))
-            if len(found) % 2 == 0:
+            found = az.loo(xr.DataTree.from_dict({"log_likelihood": pointwise}), pointwise=True, reff=efficiency)
+            fitted = special.logsumexp(block, axis=(0, 1)) - np.log(count_of(values))
+            columns.append(np.repeat([found.elpd_i, found.pareto_k, fitted], repeats, axis=1))
+            if len(columns) % 2 == 0:
                 gc.collect()  # Trees are cycles of references, and would keep their blocks.
+    assert found is not None
     dimension = parts[0].dimension if len(parts) == 1 else "row"
-    scores, shapes = (
-        xr.DataArray(np.concatenate([each[name] for each in found]), dims=dimension) for name in ("elpd_i", "pareto_k")
-    )
-    if doubtful := int((shapes > found[0].good_k).sum()):
+    scores, shapes, fitted = (xr.DataArray(each, dims=dimension) for each in np.hstack(columns))
+    if doubtful := int((shapes > found.good_k).sum()):
         warn(
             f"LOO is unreliable for {doubtful:,} of {len(shapes):,} rows, whose Pareto k is above "
-            f"{found[0].good_k:.2f}: each moves the posterior too much. See .pareto_k, or try heavier tails.",
+            f"{found.good_k:.2f}: each moves the posterior too much. See .pareto_k, or try heavier tails.",
             SamplingWarning,
         )
     return replace(
-        found[0],
+        found,
         elpd=float(scores.sum()),
         se=float(np.sqrt(len(scores) * scores.var(ddof=min(1, len(scores) - 1)))),
-        p=sum(each.p for each in found),
+        p=float((fitted - scores).sum()),
+        log_weights=None,
         n_data_points=len(scores),
         warning=bool(doubtful),
         elpd_i=scores,
@@ -66,7 +68,7 @@ def log_priors(declaration: Declaration, values: Values) -> Array:
 
 def totals(declaration: Declaration, parts: list[Pointwise], values: Values) -> dict[str, xr.Dataset]:
     """The two groups that power-scaling reads. It needs only their totals."""
-    likelihood = sum(block.sum(axis=-1) for part in parts for block in part.blocks(values))
+    likelihood = sum(block @ repeats for part in parts for block, repeats in part.blocks(values))
     groups = {"log_likelihood": likelihood, "log_prior": log_priors(declaration, values)}
     return {
         name: xr.Dataset({"total": (CHAIN_AND_DRAW, each)}, chains_and_draws(values)) for name, each in groups.items()

@@ -25,10 +25,10 @@ def check(tree: xr.DataTree, declaration: Declaration, effects: list[str] | None
     tree.attrs["sampling_problems"] = _problems(draws[names], draws[effects], tree["sample_stats"].to_dataset())
 
 
-def check_points(points: Array, statistics: xr.Dataset) -> str:
-    """The same for the sampler's own coordinates."""
-    draws = xr.Dataset({"a parameter": (("chain", "draw", "entry"), points)} if points.size else {})
-    return _problems(draws, xr.Dataset(), statistics)
+def check_points(points: dict[str, Array], statistics: xr.Dataset) -> str:
+    """The same for the sampler's own coordinates, by name."""
+    draws = {name: (("chain", "draw", f"{name} entry"), own) for name, own in points.items() if own.size}
+    return _problems(xr.Dataset(draws), xr.Dataset(), statistics)
 
 
 def _problems(draws: xr.Dataset, effects: xr.Dataset, statistics: xr.Dataset) -> str:

@@ -93,7 +93,7 @@ def _bridged(declaration: Declaration, held: Held, sampling: dict[str, Any], rng
         return Evidence(density(np.zeros(0))[0], 0.0, "exact")
     modes = find_modes(density, rng)
     points, statistics = run_nuts(density, modes, settings, density.is_native, rng)
-    problems = check_points(points[..., : density.size - density.effect_count], statistics)
+    problems = check_points(density.by_name(points), statistics)
     with np.errstate(all="ignore"):
         log, error = bridge(density, points, modes[0], rng)
     ordered, its_error = log_mass_in_order(declaration.reported, rng)

@@ -38,6 +38,8 @@ def in_closed_form(declaration: Declaration) -> Declaration:
     problems = [holding_others(declaration, names, rng) for _ in range(2 - is_whole)]
     try:
         priors = _powers(problems, marked, rng)
+    except ImproperPosteriorError:
+        raise
     except NotApplicableError as reason:
         raise NotApplicableError(f"This model has no Jeffreys prior. {reason} State other priors.") from None
     if priors is None and not is_whole:

@@ -4,6 +4,7 @@ import itertools
 import os
 import sys
 import timeit
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -15,7 +16,7 @@ from nutpie.sample import in_notebook
 from threadpoolctl import threadpool_limits
 
 from bayeskit.bayes.laplace import LogDensity, Mode, is_possible
-from bayeskit.errors import ModelError
+from bayeskit.errors import ConvergenceError, ModelError
 from bayeskit.numerics.arrays import Array
 
 USUAL_ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.85, 0.98
@@ -118,7 +119,13 @@ def _run(
     )
     try:
         return run.wait()
-    except BaseException:
+    except BaseException as error:
         # On Ctrl-C nutpie's blocking call would return the unfinished chains as if they were the answer.
-        run.cancel()
+        with suppress(BaseException):  # A run that has crashed cannot be cancelled.
+            run.cancel()
+        if isinstance(error, RuntimeError) or type(error).__name__ == "PanicException":
+            raise ConvergenceError(
+                f"The sampler could not go on ({' '.join(str(error).split())[:200]}). The posterior may be improper, "
+                "or its density not finite near the start. Try priors that rule out absurd values."
+            ) from None
         raise

@@ -20,17 +20,16 @@ from bayeskit.numerics.arrays import Array, spans
 
 # A block holds about this many values (40 MB).
 BLOCK = 5_000_000
-# Beyond this total, a row of whole-number weight is one point, as a row of any other weight is.
-MOST_REPEATED = 50_000_000
 
 
 class Pointwise(ABC):
-    """One observation's `outcomes`, along a `dimension` with these `labels`."""
+    """One observation's `outcomes`, along a `dimension` with these `labels`. Each stands for its `repeats`."""
 
     name: str
     dimension: str
     labels: Any
     outcomes: Array
+    repeats: Array
 
     @property
     def coordinate(self) -> dict[str, Any]:
@@ -40,17 +39,21 @@ class Pointwise(ABC):
     def block(self, values: Values, chosen: slice) -> Array:
         """By chain, draw and row."""
 
-    def blocks(self, values: Values) -> Iterator[Array]:
-        return (self.block(values, chosen) for chosen in spans(len(self.labels), BLOCK // count_of(values)))
+    def blocks(self, values: Values) -> Iterator[tuple[Array, Array]]:
+        """Each with its rows' repeats."""
+        for chosen in spans(len(self.labels), BLOCK // count_of(values)):
+            yield self.block(values, chosen), self.repeats[chosen]
 
 
 class _Rows(Pointwise):
-    """Leaving one out means one of the rows that a frequency stands for, so whole-number weights repeat their rows."""
+    """Leaving one out means one of the rows that a whole-number weight stands for. Any other weight is a power."""
 
-    def __init__(self, declaration: Declaration, observed: Observed) -> None:
+    def __init__(self, declaration: Declaration, observed: Observed, repeated: bool) -> None:
         self._declaration, self._observed, weights = declaration, observed, observed.frequencies
-        self._is_repeated = not (weights % 1).any() and weights.sum() <= MOST_REPEATED
-        self._rows = np.repeat(np.arange(observed.rows), weights.astype(int) if self._is_repeated else 1)
+        self._is_whole = not (weights % 1).any()
+        counts = weights.astype(int) if self._is_whole else np.ones(observed.rows, dtype=int)
+        self._rows = np.repeat(np.arange(observed.rows), counts if repeated else counts > 0)
+        self.repeats = np.ones(len(self._rows), dtype=int) if repeated else counts[self._rows]
         self.name, self.dimension = safe(observed.name), f"{safe(observed.name)}_row"
         self.labels, self.outcomes = np.arange(len(self._rows)), observed.outcomes[self._rows]
 
@@ -77,7 +80,7 @@ class _Rows(Pointwise):
                 [row_densities(terms, count, layout.free(each)) for each in in_batches(values, count)], values
             )
         draws = draws if np.array_equal(rows - first, np.arange(count)) else draws[..., rows - first]
-        return draws if self._is_repeated else draws * self._observed.frequencies[rows]
+        return draws if self._is_whole else draws * self._observed.frequencies[rows]
 
 
 class _Strata(Pointwise):
@@ -85,6 +88,7 @@ class _Strata(Pointwise):
         self._parts = parts = stratified(declaration)
         self.name, self.dimension = safe(parts.observed.name), "stratum"
         self.labels, self.outcomes = plain_labels(parts.labels), parts.totals
+        self.repeats = np.ones(len(self.labels), dtype=int)
 
     def block(self, values: Values, chosen: slice) -> Array:
         from bayeskit.bayes.strata_graph import stratum_densities
@@ -93,10 +97,11 @@ class _Strata(Pointwise):
         return joined(list(map(densities, in_batches(values, self._parts.observed.rows))), values)
 
 
-def pointwise(declaration: Declaration) -> list[Pointwise]:
+def pointwise(declaration: Declaration, repeated: bool) -> list[Pointwise]:
+    """If `repeated`, a row is there as often as its weight says, as ArviZ needs."""
     if declaration.is_by_stratum:
         return [_Strata(declaration)]
-    return [_Rows(declaration.unscaled, observed) for observed in declaration.unscaled.observed.values()]
+    return [_Rows(declaration.unscaled, observed, repeated) for observed in declaration.unscaled.observed.values()]
 
 
 def can_leave_out(declaration: Declaration) -> bool:

@@ -88,6 +88,19 @@ def outcome_draws(declaration: Declaration, observed: Observed, values: Values, 
     return joined(found, values)
 
 
+def where_possible(declaration: Declaration, observed: Observed, values: Values, rng: np.random.Generator) -> Array:
+    """As `outcome_draws`, but NaN in a draw whose values are too extreme to simulate from, as vague priors give."""
+    try:
+        return outcome_draws(declaration, observed, values, rng)
+    except ModelError:
+        shape, width = shape_of(values), observed.distribution.width
+        if shape == (1, 1):
+            return np.full((1, 1, observed.rows, *[width] * bool(width)), np.nan)
+    axis = int(shape[1] > 1)
+    halves = [{name: np.array_split(draws, 2, axis)[half] for name, draws in values.items()} for half in (0, 1)]
+    return np.concatenate([where_possible(declaration, observed, half, rng) for half in halves], axis)
+
+
 def _end_to_end(observed: Observed, batch: Values, count: int) -> Observed:
     """The rows of every draw as one long observation with known arguments."""
 

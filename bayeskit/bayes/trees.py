@@ -43,14 +43,15 @@ def build_tree(
     """`values` holds each parameter's draws by chain, draw and element."""
     names = (*PYMC_NAMES, *PYMC_NAMES.values(), "diverging", "energy", "energy_error", "step_size", "n_steps")
     kept = [name for name in names if name in statistics]
-    parts = pointwise(declaration)
+    parts = pointwise(declaration, repeated=False)
+    if log_likelihood is None:
+        log_likelihood = count_of(values) * sum(part.repeats.sum() for part in parts) <= STORED_UNASKED
+    parts = pointwise(declaration, repeated=True) if log_likelihood else parts
     groups = {
         "posterior": as_dataset(declaration, values, centred),
         "sample_stats": statistics[kept].rename({name: PYMC_NAMES[name] for name in kept if name in PYMC_NAMES}),
         "observed_data": xr.Dataset({part.name: by_row(part.outcomes, part.name, part.coordinate) for part in parts}),
     }
-    if log_likelihood is None:
-        log_likelihood = count_of(values) * sum(len(part.labels) for part in parts) <= STORED_UNASKED
     if log_likelihood and can_leave_out(declaration):
         groups["log_likelihood"] = log_likelihoods(parts, values, slice(None))
     return xr.DataTree.from_dict(groups)

@@ -44,6 +44,7 @@ class Declaration:
     """`observations` and `derived` are as written; `observed` and `effects` are tied to the data.
 
     `quadrature` is the number of nodes on each axis by which to integrate the effects out, if the user has fixed it.
+    `earlier` is the model whose exact posterior gave this one its priors, if one did.
     """
 
     data: pd.DataFrame | None
@@ -54,6 +55,7 @@ class Declaration:
     origin: Origin | None = None
     effects: tuple[Effect, ...] = ()
     quadrature: int | None = None
+    earlier: "Declaration | None" = None
 
     def resolver(self, data: pd.DataFrame | None = None, groups: bool = True) -> Resolver:
         return Resolver(self.data if data is None else data, self.parameters, self.observations, self.effects, groups)

@@ -172,7 +172,7 @@ def _distinct(summits: list[Summit], objective: Objective) -> list[Summit]:
             or (other.value - summit.value < 1e-6 and objective.is_mirror(other.anchor, summit.anchor.point))
             for other in kept
         )
-        if summit.value > summits[0].value - IRRELEVANT_DROP and not is_known:
+        if summit.value >= summits[0].value - IRRELEVANT_DROP and not is_known:
             kept.append(summit)
     return kept
 

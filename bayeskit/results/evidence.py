@@ -57,6 +57,7 @@ class BayesFactor:
     def __repr__(self) -> str:
         problems = "; ".join(filter(None, (self.evidence.problems, self.null_evidence.problems)))
         size = f"{math.exp(abs(self.log)):.4g}" if abs(self.log) < 709 else f"exp({abs(self.log):.4g})"
+        size = size if math.isfinite(self.log) else "infinity, since the other rules the data out"
         order = f"this model over {self.null}" if self.log >= 0 else f"{self.null} over this model"
         return (
             f"The data favour {order} by a Bayes factor of {size}.\n"

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from bayeskit.bayes.conjugate import beta, dirichlet, gamma, integers, normal
 from bayeskit.bayes.conjugate.base import Part, Update
 from bayeskit.bayes.discrete import is_discrete, log_posterior
+from bayeskit.declaration.distributions.exponential import Exponential
 from bayeskit.declaration.distributions.priors import Jeffreys
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.priors import log_prior, read_by_prior
@@ -57,7 +58,7 @@ def require_a_family(declaration: Declaration) -> None:
     for name, observed in declaration.observed.items():
         if not any(isinstance(observed.distribution, family.DISTRIBUTIONS) for family in FAMILIES):
             raise _refusal(f"{name!r} is {observed.distribution.title()}.")
-        if observed.censoring or observed.truncation:
+        if (observed.censoring or observed.truncation) and not isinstance(observed.distribution, Exponential):
             raise _refusal(f"{name!r} is censored or truncated.")
 
 

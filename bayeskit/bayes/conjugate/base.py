@@ -36,7 +36,9 @@ class Part:
         """The two numbers that `read` finds in the prior of each entry of the layout."""
         pair = np.zeros((2, self.layout.size))
         for parameter in self.parameters:
-            numbers = read(prior_of(parameter)) if parameter.structure != "ordered" else None
+            if parameter.structure == "ordered":
+                raise NotApplicableError(f"The elements of {parameter.name!r} are tied together.")
+            numbers = read(prior_of(parameter))
             if numbers is None or not all(isinstance(plain(number), np.ndarray) for number in numbers):
                 raise wrong_prior(parameter, wanted)
             pair[:, self.layout.block(parameter.name)] = [np.broadcast_to(plain(n), parameter.length) for n in numbers]

@@ -98,12 +98,14 @@ class _Regression:
     def prior_rows(self, parameter: Parameter) -> Array:
         """Its mean may be linear in other coefficients. A flat prior has no rows."""
         prior, size = prior_of(parameter), len(self.positions)
-        if isinstance(prior, Flat) and prior.support.is_real and not parameter.structure:
+        if isinstance(prior, Flat) and prior.support.is_real and parameter.structure is None:
             return np.zeros((0, size + 1))
+        if parameter.structure:
+            raise NotApplicableError(f"The elements of {parameter.name!r} are tied together.")
         wanted = "a normal" + (
             f" whose SD is a multiple of the outcomes', through {self.scale.name!r}" if self.scale is not None else ""
         )
-        if not isinstance(prior, Normal | CorrelatedNormal) or parameter.structure:
+        if not isinstance(prior, Normal | CorrelatedNormal):
             raise wrong_prior(parameter, wanted)
         mu, sigma = (
             lambda coefficients, scale, argument=argument: evaluate(argument, self._values(coefficients, scale))

@@ -40,7 +40,7 @@ class Softened:
 
     def bends(self, point: Array, barrier: float, direction: Array) -> Array:
         """The Hessian times a direction."""
-        return self.function(np.concatenate([point, direction, [barrier]]))[1][: len(point)]
+        return _products(self.function, point, direction, barrier=barrier)
 
 
 def log_likelihood(reading: Reading, layout: Layout, probes: Array) -> tuple[LogDensity, Softened | None]:
@@ -51,10 +51,8 @@ def log_likelihood(reading: Reading, layout: Layout, probes: Array) -> tuple[Log
     try:
         joint = partial(_guarded, with_gradient(flat, logp, [], size))
         if len(start):
-            slope = Softened(_directional(logp, flat, barrier, size), False)
-            return Integrated(
-                joint, lambda point, direction: slope.bends(point, 0.0, direction), layout.size, start
-            ), None
+            bends, twists = (partial(_products, _directional(logp, flat, barrier, size, order)) for order in (1, 2))
+            return Integrated(joint, bends, twists, layout.size, start), None
     except (NullTypeGradError, NotImplementedError) as error:
         raise NotApplicableError(
             f"PyTensor cannot differentiate the density of {listing(each.name for each in reading.parts)} ({error}). "
@@ -67,11 +65,18 @@ def log_likelihood(reading: Reading, layout: Layout, probes: Array) -> tuple[Log
     return joint, None
 
 
-def _directional(logp: Tensor, flat: Tensor, barrier: Tensor, size: int) -> Compiled:
-    whole, logp = pt.vector("point, direction and barrier"), rewrite_pregrad(logp)
-    slope = pt.dot(pt.grad(logp, flat), whole[size:-1])
+def _directional(logp: Tensor, flat: Tensor, barrier: Tensor, size: int, order: int = 1) -> Compiled:
+    """The derivative along each of so many directions in turn, as a function of a point, them and the barrier."""
+    whole, slope = pt.vector("point, directions and barrier"), rewrite_pregrad(logp)
+    for index in range(1, order + 1):
+        slope = pt.dot(pt.grad(slope, flat, disconnected_inputs="ignore"), whole[index * size : (index + 1) * size])
     slope, logp = graph_replace([slope, logp], {flat: whole[:size], barrier: whole[-1]}, strict=False)
-    return with_gradient(whole, slope, [logp], 2 * size + 1)
+    return with_gradient(whole, slope, [logp], (order + 1) * size + 1)
+
+
+def _products(directional: Compiled, point: Array, *directions: Array, barrier: float = 0.0) -> Array:
+    """The gradient of that derivative. For one direction, it is the Hessian times that."""
+    return directional(np.concatenate([point, *directions, [barrier]]))[1][: len(point)]
 
 
 def _graph(reading: Reading, layout: Layout, flat: Tensor) -> tuple[Tensor, Array]:

@@ -13,14 +13,17 @@ MOST_STEPS = 100
 
 
 class Integrated:
-    """`joint` is of the first `size` entries and then the latents. `bends` gives its Hessian times a direction.
+    """`joint` is of the first `size` entries and then the latents. `bends` gives its Hessian times a direction, and
+    `twists` its third derivatives times two.
 
     Latents that share no row of the Hessian have one colour, and a single product gives all of their columns.
     Every search for their mode begins at `start`, so that nothing depends on the order of calls.
     """
 
-    def __init__(self, joint: LogDensity, bends: Callable[[Array, Array], Array], size: int, start: Array) -> None:
-        self._joint, self._bends, self._size, self.start = joint, bends, size, start
+    def __init__(
+        self, joint: LogDensity, bends: Callable[..., Array], twists: Callable[..., Array], size: int, start: Array
+    ) -> None:
+        self._joint, self._bends, self._twists, self._size, self.start = joint, bends, twists, size, start
         self._pattern = np.zeros((0, 0), dtype=bool)
 
     def _colour(self, point: Array) -> None:
@@ -77,12 +80,9 @@ class Integrated:
         (point, factor), size = found, self._size
         value, gradient = self._joint(point)
         inverse = linalg.cho_solve((factor, True), np.eye(len(factor)), check_finite=False)
-        # The slope of the log determinant is a trace of third derivatives: a difference of products for each colour.
-        spreads, slopes = np.sqrt(inverse.diagonal()), np.zeros(len(point))
-        for direction, partner in zip(self._directions, self._directions @ (inverse * self._pattern), strict=True):
-            step = 1e-4 / max(np.abs(partner / np.minimum(spreads, 1 + np.abs(point[size:]))).max(), 1e-300)
-            move = np.concatenate([np.zeros(size), step * partner])
-            slopes += (self._product(point + move, direction) - self._product(point - move, direction)) / (4 * step)
+        # The slope of the log determinant is a trace of third derivatives, with one product for each colour.
+        pairs = np.stack([self._directions, self._directions @ (inverse * self._pattern)], axis=1)
+        slopes = np.sum([self._twists(point, *pair) for pair in np.pad(pairs, [(0, 0), (0, 0), (size, 0)])], axis=0) / 2
         # The gradient in the latents is zero but for rounding, which a small SD magnifies, so it is allowed for.
         through_the_mode = self._product(point, inverse @ (slopes + gradient)[size:])[:size]
         value += len(factor) * HALF_LOG_TWO_PI - np.log(factor.diagonal()).sum()

@@ -17,16 +17,13 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayeskit.bayes.foreign.deterministics import as_derived
-from bayeskit.bayes.foreign.roles import checked_roles, free_in
+from bayeskit.bayes.foreign.roles import MOST_PARAMETERS, checked_roles, free_in
 from bayeskit.bayes.inputs import Tensor
 from bayeskit.declaration.model import Declaration, Origin
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.ranges import NONNEGATIVE, REAL, UNIT, Range
 from bayeskit.errors import ModelError, NotApplicableError, listing, suggestion
 from bayeskit.numerics.arrays import Array
-
-# Each Hessian costs two gradients for every parameter.
-MOST_PARAMETERS = 250
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,8 @@ def read(given: Any, ranges: Any, roles: Any) -> Reading:
     chosen = [each for each in model.free_RVs if each in read_by_likelihood]
     if not 1 <= (size := sum(start[each.name].size for each in chosen)) <= MOST_PARAMETERS:
         raise ModelError(
-            f"A likelihood from PyMC may have 1 to {MOST_PARAMETERS} parameters, and this one has {size:,}."
+            f"A likelihood from PyMC may have 1 to {MOST_PARAMETERS} parameters, and this one has {size:,}. "
+            "If some are random effects, say so with roles=."
         )
     members, prior_ends, unused = {}, dict[str, tuple[float, ...]](), dict(ranges)
     is_cut_off = False

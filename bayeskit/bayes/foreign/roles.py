@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 
 import pymc as pm
-from pymc.distributions.distribution import support_point
-from pymc.distributions.transforms import _default_transform
 from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Mul, TrueDiv
-from pytensor.tensor.math import Dot
 
+from bayeskit.bayes.foreign.scaled import rows_of, scaled_variables
 from bayeskit.bayes.inputs import Tensor
 from bayeskit.errors import ModelError, listing, suggestion
 from bayeskit.numerics.arrays import Array
 
+# Each Hessian costs two gradients for every parameter.
+MOST_PARAMETERS = 250
 VARIABLE_ROLES, POTENTIAL_ROLES = ("latent", "parameter"), ("likelihood", "prior")
 
 
@@ -33,6 +32,13 @@ def _free(model: pm.Model, tensors: list[Tensor]) -> list[Tensor]:
 def free_in(model: pm.Model, parts: list[Tensor]) -> list[Tensor]:
     """The free variables that the densities of these read directly."""
     return _free(model, _arguments(model, parts))
+
+
+def _varying(model: pm.Model, parts: list[Tensor]) -> list[Tensor]:
+    """The arguments that hold a free variable. A Potential that is one number shows nothing of its rows."""
+    rows = (rows_of(each) if each in model.potentials else each for each in parts)
+    arguments = _arguments(model, [each for each in rows if each.ndim or each in model.basic_RVs])
+    return [each for each in arguments if getattr(each, "dtype", "").startswith("float") and _free(model, [each])]
 
 
 def checked_roles(
@@ -59,35 +65,14 @@ def checked_roles(
         raise ModelError("This PyMC model observes nothing, so it has no likelihood. Give a variable observed=.")
     latents = [each for each in model.free_RVs if roles.get(each.name) == "latent"]
     read = free_in(model, [*parts, *latents])
-    doubtful = {*(each for each in read if free_in(model, [each])), *_scaled_vectors(model, [*parts, *latents], start)}
-    if unstated := [each.name for each in model.free_RVs if each in doubtful and each.name not in roles]:
+    undecided = [each for each in model.free_RVs if each in read and each.name not in roles]
+    doubtful = [each for each in undecided if free_in(model, [each])]
+    if not doubtful and sum(start[each.name].size for each in undecided) <= MOST_PARAMETERS:
+        doubtful = scaled_variables(model, _varying(model, [*parts, *latents]), undecided, start)
+    if unstated := [each.name for each in doubtful]:
         raise ModelError(
             f"{listing(unstated)} may be hierarchical: drawn from a distribution that other variables set, or scaled "
             f"by one. Say what each is: roles={{{unstated[0]!r}: 'latent'}} integrates it out as a random effect, and "
             "'parameter' maximises over it and ignores its distribution."
         )
     return parts, latents
-
-
-def _scaled_vectors(model: pm.Model, parts: list[Tensor], start: dict[str, Array]) -> list[Tensor]:
-    """Vectors that are centred on zero and multiplied by another free variable, as a non-centred effect is."""
-    found = []
-    for tensor in (each for each in _graph_of(model, _arguments(model, parts)) if each.owner):
-        operation = getattr(tensor.owner.op, "core_op", tensor.owner.op)
-        if isinstance(operation, Dot) or isinstance(getattr(operation, "scalar_op", None), Mul | TrueDiv):
-            sides = [_free(model, [side]) for side in tensor.owner.inputs]
-            if sum(map(bool, sides)) > 1:
-                # A side with several variables is a sum such as a whole predictor, not a standardised effect.
-                lone = [side[0] for side in sides if len(side) == 1]
-                found += [each for each in lone if start[each.name].size > 1 and _is_standardised(model, each)]
-    return found
-
-
-def _is_standardised(model: pm.Model, variable: Tensor) -> bool:
-    """Whether its prior is on the whole line about zero. Any stated starting value has no part in that."""
-    if free_in(model, [variable]) or _default_transform(variable.owner.op, variable) is not None:
-        return False
-    try:
-        return not support_point(variable).eval(mode="FAST_COMPILE").any()
-    except NotImplementedError:
-        return True
