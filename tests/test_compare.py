@@ -41,7 +41,7 @@ def test_rows_and_columns():
         "odds_ratio": "profile conditional mcmc conjugate wald",
         "difference": "profile mcmc conjugate wald",
     }
-    first = table[:3].set_index("paradigm")
+    first = table[:4].drop_duplicates("paradigm").set_index("paradigm")
     assert (first.k["likelihood"], first.level["bayesian"]) == (32, 0.9)
     expected = stats.beta(9, 13).ppf([0.5, 0.05, 0.95])
     assert first.loc["bayesian", ["estimate", "lower", "upper"]].tolist() == pytest.approx(expected, abs=0.015)
