@@ -159,6 +159,7 @@ def test_named_error(error, message, action):
         formula("line ~ dose", "normal", {"line": 0.1 + 0.7 * DATA.dose}),
         formula("y ~ strata(dose)", "normal"),
         formula("n ~ 1", "gamma"),
+        formula("n ~ 1", "gamma", {"n": 1}),
         formula("n ~ 1", "beta", {"n": 0.3}),
         bk.Model(y=bk.Exponential(SIGMA).observe([0, 0])),
         bk.Model(y=bk.Cauchy(MU, SIGMA).observe([1, 1, 1, 1, 2, 5, 9])),

@@ -317,6 +317,10 @@ class RowObjective(Objective):
                 columns = own("y", term.arguments) or [term.y]
                 sizes = sum(np.log(_sizes(y, is_relative)) for y in columns)
                 sharpest = max(sharpest, float(np.max(self._row_densities(term, point) + sizes)))
+            if term.distribution.precision in unknown and not is_relative:
+                sharpest = max(
+                    sharpest, float(np.log(nodes.value(term.arguments[term.distribution.precision], point).max()))
+                )
         return sharpest
 
 

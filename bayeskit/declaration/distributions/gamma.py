@@ -33,6 +33,7 @@ class Gamma(Distribution):
     location = "beta"
     direction = -1
     concave_links = ("exp",)
+    precision = "alpha"
 
     def __init__(
         self, alpha: Operand = None, beta: Operand = None, *, mu: Operand = None, sigma: Operand = None
@@ -81,6 +82,7 @@ class GammaByMean(Distribution):
     support = POSITIVE
     location = "mu"
     concave_links = ("exp", "reciprocal")
+    precision = "shape"
 
     def __init__(self, mu: Operand, shape: Operand) -> None:
         super().__init__(mu, shape)

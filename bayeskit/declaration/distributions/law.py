@@ -21,6 +21,7 @@ class Law:
     - `other_guesses`: values of a further argument that between them lead to every mode that it can add.
     - `has_heavy_tails`: a mode may fit any subset of the rows closely and ignore the rest.
     - `is_density`: it is the density of a continuous outcome, and so can rise without bound.
+    - `precision`: an argument whose terms cancel, so that rounding stops the density rising before the fit is exact.
     - `rounded`: for a law with a kink, one with a further argument, the `width` over which that is smoothed.
     """
 
@@ -31,6 +32,7 @@ class Law:
     other_guesses: ClassVar[dict[str, tuple[float, ...]]] = {}
     has_heavy_tails: ClassVar[bool] = False
     is_density: ClassVar[bool] = False
+    precision: ClassVar[str | None] = None
     rounded: ClassVar["type[Law] | None"] = None
 
     # The log density with every constant, from SymPy symbols for the outcome and each argument.
