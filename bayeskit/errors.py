@@ -26,6 +26,10 @@ class NotApplicableError(BayeskitError):
     """The method that was asked for does not apply here. No other is put in its place."""
 
 
+class UninformativeError(NotApplicableError):
+    """These outcomes leave the likelihood level, though others on the same design would not."""
+
+
 class ImproperPosteriorError(ModelError, NotApplicableError):
     """With these improper priors and these data, the posterior does not integrate to a finite number."""
 
@@ -52,6 +56,10 @@ class EstimateWarning(BayeskitWarning):
 
 class SamplingWarning(BayeskitWarning):
     """A sampler run, or something computed from draws, failed its diagnostics."""
+
+
+class ReplicateWarning(BayeskitWarning):
+    """Some replicates of a simulation or a resampling gave no answer."""
 
 
 def warn(message: str, category: type[BayeskitWarning]) -> None:

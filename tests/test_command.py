@@ -28,6 +28,26 @@ def test_from_a_file_with_a_report(tmp_path, capsys, births):
     assert "Sampler diagnostics" in report.read_text()
 
 
+def test_a_plan(tmp_path, capsys):
+    question = ["plan", str(MODELS / "interim_looks.py"), "--target", "odds_ratio", "--null", "1", "--alternative", "5"]
+    assert main([*question, "--truth", "p0=0.3", "--format", "json", "--plot", str(tmp_path / "plan.png")]) == 0
+    null, alternative = json.loads(capsys.readouterr().out)
+    assert null["method"] == "enumeration" and 0.8 <= min(null["strong"], alternative["strong"]) < 0.85
+    assert isinstance(null["n"], int) and (tmp_path / "plan.png").stat().st_size > 10_000
+    assert main([*question, "--truth", "p0=high"]) == 2
+    assert "NAME=NUMBER" in capsys.readouterr().err
+    cox = [str(bk.example_path("gehan")), "time ~ treated", "--family=cox", "--event=relapsed", "--target=treated"]
+    question = ["plan", *cox, "--null=0", "--alternative=-1", "--n=40", "--seed=1", "--replicates=100", "--format=csv"]
+    assert main([*question, "--censoring=Uniform(5, 20)", "--baseline=Weibull(1.5, beta=10)"]) == 0
+    model = bk.formula("time ~ treated", bk.example("gehan"), "cox", event="relapsed")
+    plan = model.plan(
+        "treated", 0, -1, seed=1, replicates=100, censoring=bk.Uniform(5, 20), baseline=bk.Weibull(1.5, 10)
+    )
+    assert pd.read_csv(io.StringIO(capsys.readouterr().out)).strong.tolist() == plan.probabilities(40).strong.tolist()
+    assert main([*question, "--censoring=20", "--baseline=print('run')"]) == 2
+    assert "--baseline" in (output := capsys.readouterr()).err and "run" not in output.out + output.err
+
+
 def test_from_a_script_whose_output_is_kept_apart(tmp_path, capsys):
     script = tmp_path / "noisy.py"
     script.write_text("print('loading')\n" + (MODELS / "kinetics.py").read_text())

@@ -36,9 +36,9 @@ def test_rows_and_columns():
         " ".join(table.columns) == "target paradigm method estimate lower upper lower_status upper_status k level note"
     )
     assert table.groupby("target", sort=False).method.agg(" ".join).to_dict() == {
-        "p0": "profile mcmc conjugate wald",
-        "p1": "profile mcmc conjugate wald",
-        "odds_ratio": "profile conditional mcmc conjugate wald",
+        "p0": "profile mcmc conjugate wald exact",
+        "p1": "profile mcmc conjugate wald exact",
+        "odds_ratio": "profile conditional mcmc conjugate wald exact",
         "difference": "profile mcmc conjugate wald",
     }
     first = table[:4].drop_duplicates("paradigm").set_index("paradigm")
@@ -51,6 +51,7 @@ def test_kinds_can_be_chosen_but_not_forced():
     assert trial().compare("odds_ratio", kinds="conditional", posterior=False).table.method.tolist() == [
         "conditional",
         "wald",
+        "exact",
     ]
     with pytest.raises(bk.NotApplicableError):
         trial().compare("difference", kinds=["conditional"], posterior=False)
@@ -111,5 +112,5 @@ def test_users_text_stays_text(tmp_path):
 
 def test_json_is_strict_even_with_infinite_limits(tmp_path):
     path = trial(treated=20).compare("odds_ratio", posterior=False).save(tmp_path / "table.json")
-    profile, _, wald_row = json.loads(path.read_text(), parse_constant=pytest.fail)
+    profile, _, wald_row, _ = json.loads(path.read_text(), parse_constant=pytest.fail)
     assert (profile["upper"], profile["upper_status"], wald_row["lower"]) == ("inf", "unbounded", None)

@@ -26,6 +26,6 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out.split()
     for row in re.findall(r"^.* (?:profile|wald) .*(?:1/8|95%)$", text, re.MULTILINE):
         assert " ".join(row.split()) in " ".join(printed)
-    for line in re.findall(r"^bayeskit (compare .*)$", text, re.MULTILINE):
+    for line in re.findall(r"^bayeskit ((?:compare|plan) .*)$", text, re.MULTILINE):
         command, source, *options = shlex.split(line)
         assert main([command, str(ROOT / source), *options]) == 0

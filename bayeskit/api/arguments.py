@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayeskit.errors import ModelError, suggestion
+from bayeskit.replicates.running import Run
+
+MOST_REPLICATES = 10_000_000
 
 
 def checked_k(k: Any) -> float:
@@ -30,6 +33,24 @@ def checked_level(level: Any, name: str = "level", example: float = 0.95) -> flo
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise ModelError(f"{name} must lie between 0 and 1, such as {example}, not {level!r}.")
     return float(level)
+
+
+def checked_choice(choice: Any, noun: str, known: Collection[str]) -> str:
+    if not (isinstance(choice, str) and choice in known):
+        raise ModelError(f"There is no {noun} named {choice!r}. {suggestion(choice, known)}")
+    return choice
+
+
+def checked_replicates(replicates: Any) -> int | None:
+    if replicates is not None and not 2 <= checked_count(replicates, "replicates") <= MOST_REPLICATES:
+        raise ModelError(f"replicates= must be from 2 to {MOST_REPLICATES:,}, not {replicates:,}.")
+    return None if replicates is None else int(replicates)
+
+
+def run_of(seed: Any, workers: Any = None, progress: bool | None = None) -> Run:
+    if workers is not None and workers != -1:
+        checked_count(workers, "workers")
+    return Run(np.random.SeedSequence(generator(seed).integers(2**63, size=2).tolist()), workers, progress)
 
 
 def generator(seed: Any) -> np.random.Generator:

@@ -4,8 +4,18 @@ from abc import ABC, abstractmethod
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
-from bayeskit.api.arguments import as_list, checked_k, checked_level, checked_options
+from bayeskit.api.arguments import (
+    as_list,
+    checked_choice,
+    checked_k,
+    checked_level,
+    checked_options,
+    checked_replicates,
+    run_of,
+)
 from bayeskit.api.comparison import Comparison
+from bayeskit.api.confidence import Confidence, confidence_of, hypothesis_of, refusing
+from bayeskit.api.confidence_rows import Methods
 from bayeskit.api.curve import Curve
 from bayeskit.api.findings import Findings, curve_of, find_all, record_of
 from bayeskit.api.fit import Fit
@@ -20,9 +30,12 @@ from bayeskit.errors import (
     NotEstimableError,
     UnboundedLikelihoodError,
 )
+from bayeskit.frequentist.tails import ALTERNATIVES
+from bayeskit.frequentist.testing import Testing
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.problem import Problem
 from bayeskit.results.kinds import Kinds, Verdict
+from bayeskit.results.significance import HypothesisTest
 
 if TYPE_CHECKING:
     import xarray
@@ -96,6 +109,44 @@ class BaseModel(ABC):
                 verdicts[kind.name] = Verdict(False, str(reason))
         return verdicts
 
+    def confidence(self, target: Any, method: str | None = None, *, kind: str | None = None) -> Confidence:
+        """A target's confidence distribution, which gives its intervals, p-values and severities.
+
+        `method` is `exact`, `mid_p`, `likelihood_ratio`, `score`, `wald` or `r_star`. The default is `exact` where
+        that exists and is cheap, and else `likelihood_ratio`. `kind` is the likelihood that a large-sample one uses.
+        """
+        return confidence_of(self._problem, targets.target(self._declaration, target), method, kind)
+
+    def test(
+        self,
+        target: Any,
+        null: Any = 0,
+        method: str | None = None,
+        alternative: str = "two-sided",
+        *,
+        kind: str | None = None,
+        replicates: int | None = None,
+        seed: Any = None,
+        **resampling: Any,
+    ) -> HypothesisTest:
+        """Test that a target is `null`; or that all of a list, a vector or a formula's term are.
+
+        `method` is as in `confidence`, or `f`, `permutation` or `bootstrap` (parametric). For several targets the
+        default is `f` in a normal linear model. `alternative` may be `greater` or `less`. A simulated p-value takes
+        `replicates`, `seed`, `workers` and `progress`; a permutation `shuffle`, the column that was assigned at random;
+        and a bootstrap `censoring` and `baseline`, as in `simulate`.
+        """
+        checked_options("test", resampling, ("workers", "progress", "shuffle", "censoring", "baseline"))
+        hypothesis = hypothesis_of(
+            self._problem, targets.several(self._declaration, as_list(target)), null, method, kind
+        )
+        run = run_of(seed, resampling.get("workers"), resampling.get("progress"))
+        others = (resampling.get(name) for name in ("shuffle", "censoring", "baseline"))
+        side = checked_choice(alternative, "alternative", ALTERNATIVES)
+        testing = Testing(hypothesis, side, run, checked_replicates(replicates), *others)
+        with refusing(f"{method} test" if method else "test", str(hypothesis)):
+            return testing.by(method or ("likelihood_ratio" if kind else None))
+
     def compare(
         self,
         target: Any = None,
@@ -105,17 +156,21 @@ class BaseModel(ABC):
         *,
         posterior: bool = True,
         kinds: Any = None,
+        methods: Any = None,
         **sampling: Any,
     ) -> Comparison:
-        """Likelihood, posterior and Wald intervals for a target, a list of them, or by default all.
+        """Likelihood, posterior and confidence intervals for a target, a list of them, or by default all.
 
-        `kinds` chooses the likelihoods, `posterior=False` skips sampling, and other keywords go to `sample`.
+        `kinds` chooses the likelihoods, and `methods` the confidence methods in place of `wald` and `exact`.
+        `posterior=False` skips sampling, and other keywords go to `sample`.
         """
         k, level, declaration = checked_k(k), checked_level(level), self._declaration
         checked_options("compare", sampling, SAMPLING_OPTIONS)
         chosen = targets.several(declaration, None if target is None else as_list(target))
         names = None if kinds is None else as_list(kinds)
-        findings = find_all(self._problem, chosen, names, k, level, strict=target is not None)
+        findings = find_all(
+            self._problem, chosen, names, k, Methods.of(methods, level, seed), strict=target is not None
+        )
         tree = self._add_posteriors(findings, level, seed, sampling) if posterior else None
         rows = [row for each in findings for row in each.rows]
         return Comparison(

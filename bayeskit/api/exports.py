@@ -1,6 +1,7 @@
 """Every public name."""
 
 from bayeskit.api.comparison import Comparison
+from bayeskit.api.confidence import adjust
 from bayeskit.api.curve import Curve
 from bayeskit.api.fit import Fit
 from bayeskit.api.model import Model, formula, from_pymc
@@ -65,6 +66,7 @@ from bayeskit.errors import (
     ModelError,
     NotApplicableError,
     NotEstimableError,
+    ReplicateWarning,
     SamplingWarning,
     UnboundedLikelihoodError,
 )
@@ -115,6 +117,7 @@ __all__ = [
     "NotEstimableError",
     "OrderedLogistic",
     "Poisson",
+    "ReplicateWarning",
     "SamplingWarning",
     "ScaledInverseChi",
     "ShiftedExponential",
@@ -124,6 +127,7 @@ __all__ = [
     "Uniform",
     "Weibull",
     "ZeroInflatedPoisson",
+    "adjust",
     "bounded",
     "col",
     "combine",

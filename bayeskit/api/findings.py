@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayeskit.api.confidence_rows import Methods
 from bayeskit.api.curve import Curve
 from bayeskit.api.panels import likelihood_rows, panel
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, NotEstimableError
-from bayeskit.frequentist.wald import wald
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.likelihood.problem import Problem
@@ -38,13 +38,13 @@ class Findings:
 
 
 def find_all(
-    problem: Problem, targets: list[Target], names: list[str] | None, k: float, level: float, strict: bool
+    problem: Problem, targets: list[Target], names: list[str] | None, k: float, methods: Methods, strict: bool
 ) -> list[Findings]:
     """Unless `strict`, a target that is not estimable gets a row that says so, provided that another is."""
     found, refusals = [], []
     for target in targets:
         try:
-            found.append(_find(problem, target, names, k, level))
+            found.append(_find(problem, target, names, k, methods, strict))
         except NotEstimableError as reason:
             refusals.append(reason)
             row = Row(target.name, "likelihood", kinds.choose(None, problem, None).name, k=k, note=str(reason))
@@ -54,23 +54,28 @@ def find_all(
     return found
 
 
-def _find(problem: Problem, target: Target, names: list[str] | None, k: float, level: float) -> Findings:
-    """The likelihood and Wald rows of one target."""
+def compared_curves(problem: Problem, target: Target, default: Curve) -> list[Curve]:
+    """The default likelihood, and each other that applies and is cheap."""
+    curves = [default]
+    for kind in kinds.available(problem).values():
+        if kind.compared and kind.name != default.kind:
+            with suppress(NotApplicableError, NotEstimableError):
+                curves.append(Curve(kind.compared(problem, target), kind.name))
+    return curves
+
+
+def _find(
+    problem: Problem, target: Target, names: list[str] | None, k: float, methods: Methods, strict: bool
+) -> Findings:
+    """The likelihood and frequentist rows of one target."""
     default = curve_of(problem, target, None)
     if names is None:
-        curves = [default]
-        for kind in kinds.available(problem).values():
-            if kind.compared and kind.name != default.kind:
-                with suppress(NotApplicableError, NotEstimableError):
-                    curves.append(Curve(kind.compared(problem, target), kind.name))
+        curves = compared_curves(problem, target, default)
     else:
         curves = [default if name == default.kind else curve_of(problem, target, name) for name in names]
     rows = [row for curve in curves for row in likelihood_rows(curve, k, _note(problem, curve))]
-    basis = next((curve for curve in curves if curve.kind == "robust" and has_clusters(problem)), default)
-    frequentist = wald(problem, basis._shape, level)
-    if basis.kind != "profile" and not frequentist.note:
-        frequentist = replace(frequentist, note=f"From the {basis.kind} likelihood.")
-    return Findings(target, curves or [default], [*rows, frequentist])
+    frequentist = methods.rows(problem, target, [default, *curves], is_whole=names is None, strict=strict)
+    return Findings(target, curves or [default], [*rows, *frequentist])
 
 
 def curve_of(problem: Problem, target: Target, kind: str | None) -> Curve:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayeskit.api.arguments import checked_count, checked_level, checked_options, generator
-from bayeskit.api.base import SAMPLING_OPTIONS, BaseModel
+from bayeskit.api.base import SAMPLING_OPTIONS
 from bayeskit.api.findings import Findings
+from bayeskit.api.repeatable import Repeatable
 from bayeskit.declaration import simulation, targets
 from bayeskit.declaration.carrying import require_same_meaning
 from bayeskit.declaration.description import describe
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from bayeskit.api.posterior import Posterior
 
 
-class Model(BaseModel):
+class Model(Repeatable):
     """A statistical model with its data. It is immutable and picklable, and owns a copy of the data.
 
     Each keyword is an observation, such as `y=bk.Normal(mu, sigma).observe(values)`, or a derived quantity.

@@ -18,6 +18,8 @@ from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.numerics.arrays import Array
 from bayeskit.tables import frames
 
+TABULATED = 16_384
+
 type Values = dict[str, Array]
 
 
@@ -97,35 +99,51 @@ def draw_between(distribution: Distribution, arguments: Values, after: Array, un
         return _inverse(log_survival, distribution.support, wanted)
 
 
-def _stated(distribution: Any, role: str) -> Values:
+def _tabulated_inverse(log_survival: Callable[[Array], Array], support: Range, wanted: Array) -> Array:
+    """The same for many outcomes of one continuous law, by interpolation to about seven digits."""
+    first, last = support.unconstrain(_inverse(log_survival, support, np.array([wanted.max(), wanted.min()])))
+    grid = np.linspace(first, last, TABULATED)
+    return support.constrain(np.interp(np.log(-wanted), np.log(-log_survival(support.constrain(grid))), grid))
+
+
+def _stated(distribution: Any, role: str, needs: str = "log_survival") -> Values:
     if not (
         isinstance(distribution, Distribution)
-        and hasattr(distribution, "log_survival")
+        and hasattr(distribution, needs)
         and not parameters_in(*distribution.arguments.values())
     ):
-        raise ModelError(f"{role}, a distribution with plain numbers such as bk.Weibull(1.5, 10).")
+        raise ModelError(f"{role} a distribution with plain numbers such as bk.Weibull(1.5, 10).")
     return {name: evaluate(argument, {}) for name, argument in distribution.arguments.items()}
 
 
 def draw_from_baseline(observed: Observed, values: Values, baseline: Any, rng: np.random.Generator) -> Array:
     """Times whose survival is the baseline's to the power of each row's hazard ratio, in every stratum."""
-    arguments = _stated(baseline, "A Cox model states no baseline, so simulate() needs baseline=")
+    arguments = _stated(baseline, "A Cox model states no baseline, so simulating it needs baseline=:")
     with np.errstate(all="ignore"):
         log_survival = log_survival_of(baseline, arguments)
         hazards = rng.exponential(size=observed.rows) / np.exp(arguments_at(observed, values)["log_hazard"])
-        return _inverse(log_survival, baseline.support, log_survival(observed.entries) - hazards)
+        wanted = log_survival(observed.entries) - hazards
+        is_one_law = all(len(each) == 1 for each in arguments.values()) and not baseline.support.whole
+        is_tabulated = is_one_law and len(wanted) > TABULATED and np.isfinite(np.log(-wanted)).all()
+        return (_tabulated_inverse if is_tabulated else _inverse)(log_survival, baseline.support, wanted)
 
 
 def draw_censoring(observed: Observed, censoring: Any, data: pd.DataFrame | None, rng: np.random.Generator) -> Array:
     """The time at which each row's follow-up ends."""
     if censoring is None:
         raise ModelError(
-            f"{observed.name!r} is censored, and the model does not say how. Give simulate() censoring=: a time, "
+            f"{observed.name!r} is censored, and the model does not say how. To simulate it, give censoring=: a time, "
             "a column of times, or a distribution of them. For none, give np.inf."
         )
+    if isinstance(censoring, Distribution) and np.isinf(observed.entries).all():
+        return censoring.draw(rng, observed.rows, *_stated(censoring, "censoring= takes", "draw").values())
     if isinstance(censoring, Distribution):
-        arguments = _stated(censoring, "censoring= must be a time, a column or")
+        arguments = _stated(censoring, "With delayed entry, censoring= takes")
         return draw_between(censoring, arguments, observed.entries, np.full(1, np.inf), rng.random(observed.rows))
+    return censoring_times(observed, censoring, data)
+
+
+def censoring_times(observed: Observed, censoring: Any, data: pd.DataFrame | None) -> Array:
     times = frames.column(data, censoring) if isinstance(censoring, str) else pd.Series(censoring, name="censoring")
     if len(times) not in (1, observed.rows) or times.isna().any():
         raise ModelError(f"censoring= must be one time, or one for each of the {observed.rows:,} rows.")

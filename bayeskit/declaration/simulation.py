@@ -1,26 +1,19 @@
 """Drawing new outcomes from a declaration."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeskit.declaration.drawing import draw_censoring, draw_from_baseline, draw_outcomes
-from bayeskit.declaration.expressions import (
-    Column,
-    Constant,
-    Expression,
-    Fold,
-    Pick,
-    Several,
-    with_children,
-)
+from bayeskit.declaration.expressions import Column, Constant, Expression, Several
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.parameters import Parameter
+from bayeskit.declaration.rows import Drawn, Outcomes, written_on_rows
 from bayeskit.declaration.strata import draw_given_totals
 from bayeskit.errors import ModelError, listing, suggestion
 from bayeskit.numerics.arrays import Array
@@ -64,27 +57,53 @@ def _take_value(parameter: Parameter, remaining: dict[str, Any]) -> Array:
 def simulate(
     declaration: Declaration, given: Any, rng: np.random.Generator, censoring: Any = None, baseline: Any = None
 ) -> Declaration:
-    values = parameter_values(declaration, _without_idle_correlations(declaration, given))
+    values = simulated_values(declaration, given)
     declaration = one_row_each(declaration)
+    return holding(declaration, draw_all(declaration, values, repeat(rng), censoring, baseline))
+
+
+def simulated_values(declaration: Declaration, given: Any) -> dict[str, Array]:
+    return parameter_values(declaration, _without_idle_correlations(declaration, given))
+
+
+def draw_all(
+    declaration: Declaration,
+    values: dict[str, Array],
+    streams: Iterator[np.random.Generator],
+    censoring: Any,
+    baseline: Any,
+) -> Outcomes:
+    """One set of outcomes. Each effect, observation and censoring takes the next of the `streams`."""
     for effect in declaration.effects:
-        values |= effect.draw(values, rng)
-    observations, columns = dict(declaration.observations), dict[str, Any]()
+        values = values | effect.draw(values, next(streams))
     if baseline is not None and not declaration.is_cox:
         raise ModelError("baseline= belongs with a Cox model. This one states its whole distribution.")
-    any_censored = any(written.is_censored for written in observations.values())
+    any_censored, drawn = any(written.is_censored for written in declaration.observations.values()), {}
     for name, observed in declaration.observed.items():
         if declaration.is_cox:
-            outcomes = draw_from_baseline(observed, values, baseline, rng)
+            y = draw_from_baseline(observed, values, baseline, next(streams))
         elif declaration.strata is not None:
-            outcomes = draw_given_totals(declaration, values, rng)
+            y = draw_given_totals(declaration, values, next(streams))
         else:
-            outcomes = draw_outcomes(observed, values, rng)
-        ends = None
-        if observations[name].is_censored or (censoring is not None and not any_censored):
-            ends = draw_censoring(observed, censoring, declaration.data, rng)
-        if observed.is_scalar:
-            outcomes, ends = outcomes[0], None if ends is None else ends[0]
-        observations[name] = _holding(observations[name], outcomes, ends, columns)
+            y = draw_outcomes(observed, values, next(streams))
+        drawn[name] = Drawn(y)
+        if declaration.observations[name].is_censored or (censoring is not None and not any_censored):
+            if observed.distribution.width:
+                raise ModelError(f"An outcome of {name!r} has several components, so it takes no censoring=.")
+            ends = draw_censoring(observed, censoring, declaration.data, next(streams))
+            drawn[name] = Drawn(
+                np.minimum(y, np.floor(ends) if observed.distribution.support.whole else ends), y <= ends
+            )
+    return drawn
+
+
+def holding(declaration: Declaration, outcomes: Outcomes) -> Declaration:
+    """The declaration as it would have been written for these outcomes."""
+    columns = dict[str, Any]()
+    observations = {
+        name: _holding(written, outcomes[name][0 if declaration.observed[name].is_scalar else slice(None)], columns)
+        for name, written in declaration.observations.items()
+    }
     return declaration.retied(None if declaration.data is None else declaration.data.assign(**columns), observations)
 
 
@@ -110,16 +129,15 @@ def _stored(written: Expression | None, new: Array, columns: dict[str, Any], lab
     return Constant(np.asarray(new, dtype=float))
 
 
-def _holding(written: Observation, outcomes: Array, ends: Array | None, columns: dict[str, Any]) -> Observation:
-    """The observation with these outcomes, censored on the right at `ends`."""
+def _holding(written: Observation, drawn: Drawn, columns: dict[str, Any]) -> Observation:
+    times, seen = drawn.y, drawn.seen
     if written.distribution.width:
-        parts = written.values.children if written.values is not None else [None] * outcomes.shape[-1]
-        stored = (_stored(part, new, columns) for part, new in zip(parts, outcomes.T, strict=True))
+        parts = written.values.children if written.values is not None else [None] * times.shape[-1]
+        stored = (_stored(part, new, columns) for part, new in zip(parts, times.T, strict=True))
         return replace(written, values=Several(children=tuple(stored)))
-    if ends is None:
-        return replace(written, values=_stored(written.values, outcomes, columns, written.labels))
+    if seen is None:
+        return replace(written, values=_stored(written.values, times, columns, written.labels))
     is_whole = written.distribution.support.whole
-    seen, times = outcomes <= ends, np.minimum(outcomes, np.floor(ends) if is_whole else ends)
     if written.values is None and written.is_censored:
         lower, upper = times + is_whole * ~seen, np.where(seen, times, np.inf)
         return replace(
@@ -138,26 +156,16 @@ def one_row_each(declaration: Declaration) -> Declaration:
     weights = observed.weights
     if others or weights is None or (weights % 1).any() or weights.sum() > MOST_EXPANDED_ROWS:
         raise ModelError(
-            "simulate() draws each weighted row as often as its weight, so it needs a model of one observation "
+            "Each weighted row is drawn as often as its weight, which needs a model of one observation "
             f"with whole-number weights that sum to at most {MOST_EXPANDED_ROWS:,}."
         )
     rows = np.repeat(np.arange(observed.rows), weights.astype(int))
-
-    def repeat(current: Expression, children: list[Expression]) -> Expression:
-        if isinstance(current, Constant) and current.value.shape[:1] == (observed.rows,):
-            return Constant(current.value[rows], current.label)
-        if isinstance(current, Pick) and np.shape(current.key if isinstance(current.key, np.ndarray) else 0) == (
-            observed.rows,
-        ):
-            return replace(current, key=current.key[rows])
-        return with_children(current, children)
-
     written, data = declaration.observations[name], declaration.data
     if data is not None and len(data) == observed.rows:
         data = data.iloc[rows].reset_index(drop=True)
         if isinstance(written.weights, Column):
             data = data.assign(**{written.weights.name: 1})
-    expanded = replace(written.mapped(Fold(repeat)), weights=None)
+    expanded = replace(written_on_rows(written, rows, observed.rows), weights=None)
     if observed.is_scalar:
-        expanded = _holding(replace(expanded, values=None), observed.outcomes[rows], None, {})
+        expanded = _holding(replace(expanded, values=None), Drawn(observed.outcomes[rows]), {})
     return declaration.retied(data, {name: expanded})

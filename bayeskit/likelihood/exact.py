@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from bayeskit.errors import NotApplicableError
+from bayeskit.errors import NotApplicableError, UninformativeError
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.given_totals import trials_of
 from bayeskit.likelihood.nodes import Predictor
@@ -11,7 +11,8 @@ from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow
-from bayeskit.numerics.network import Network, TooLargeError, lattice
+from bayeskit.numerics.lattices import TooLargeError, lattice
+from bayeskit.numerics.network import Network
 from bayeskit.numerics.newton import Local
 
 MOST_EDGES = 10_000_000
@@ -48,13 +49,13 @@ class ExactObjective(Objective):
         columns, unit = columns[first], float(np.std(scores) or np.abs(scores).max())
         most, shift = (sizes, 0.0) if is_binomial else (_largest_counts(counts, columns), np.log(sizes))
         try:
-            self._network = Network(
+            self.network = Network(
                 counts, most, is_binomial, offsets[first] + shift, scores[first] / unit, columns, budget
             )
         except TooLargeError:
             raise too_large from None
-        if self._network.moments(0.0)[2] < 1e-20:
-            raise NotApplicableError(
+        if self.network.moments(0.0)[2] < 1e-20:
+            raise UninformativeError(
                 f"Given the other sufficient statistics, its own has only one possible value. {REMEDY}"
             )
         ways = gammaln(trials + 1) - gammaln(trials - y + 1) if is_binomial else -y * np.log(sizes[codes])
@@ -62,11 +63,11 @@ class ExactObjective(Objective):
         self.coordinates = Coordinates([(Predictor.scalar(0, unit), np.ones(1))], 1, range(0))
 
     def local(self, point: Array, barrier: float = 0.0) -> Local:
-        total, mean, variance = self._network.moments(float(point[0]))
+        total, mean, variance = self.network.moments(float(point[0]))
         return Local(-total, np.array([-mean]), Arrow.of(np.array([[variance]])))
 
     def slopes(self, points: Array) -> tuple[Array, Array]:
-        moments = -np.reshape([self._network.moments(point) for point in points[:, 0].tolist()], (-1, 3))
+        moments = -np.reshape([self.network.moments(point) for point in points[:, 0].tolist()], (-1, 3))
         return moments[:, 0], moments[:, 1:2]
 
     def starts(self) -> Array:

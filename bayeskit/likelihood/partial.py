@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeskit.declaration.distributions.bernoulli import Bernoulli
-from bayeskit.errors import DataError, NotApplicableError
+from bayeskit.errors import NotApplicableError, NotEstimableError
 from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.nodes import Predictor, call
 from bayeskit.likelihood.objective import NEARLY_CERTAIN, Objective
@@ -41,7 +41,9 @@ class PartialObjective(Objective):
         predictor, rows = term.arguments["log_hazard"], len(term.y)
         events, entries = (np.broadcast_to(term.known[name], rows) for name in ("event", "entry"))
         if not events @ term.weights:
-            raise DataError(f"No row of {term.name!r} has an event, so there is nothing to compare. Check event=.")
+            raise NotEstimableError(
+                f"No row of {term.name!r} has an event, so there is nothing to compare. Check event=."
+            )
         self.sets = sets = risk_sets(term.y, events, entries, strata, term.weights)
         # Only differences between rows that are ever at risk together count.
         matrix = np.broadcast_to(predictor.matrix, (rows, len(predictor.columns)))[sets.order]

@@ -66,6 +66,15 @@ class SampleSpace:
         diagonal, right, below, rest = (np.sum(each, axis=0) for each in zip(*blocks, strict=True))
         return diagonal, right, below, rest
 
+    def canonical(self, point: Array) -> Array:
+        """The function of the point whose derivative is the matrix: the local canonical parameter."""
+        total = np.zeros(len(point))
+        for part in self._parts:
+            levels, dense = part.directions
+            logs = row_densities(part.terms, len(dense), point) - row_densities(part.behind, len(dense), point)
+            total += np.concatenate([levels.T @ logs, logs @ dense])
+        return total
+
     def _terms(self, observed: Observed) -> list[Term]:
         return [term.with_predictors(self._objective.bind) for term in terms_of(self._problem, observed)]
 

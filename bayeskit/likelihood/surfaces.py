@@ -1,4 +1,4 @@
-"""The likelihood of two targets at once, with everything else maximised out."""
+"""The likelihood of several targets at once, with everything else maximised out."""
 
 from dataclasses import replace
 
@@ -73,21 +73,30 @@ class Sheet:
             raise NotApplicableError(
                 "On a surface, each target may read only one element of a parameter with 30 or more."
             )
-        (first, shared), (_, second) = gradients @ anchor.solver.solve(gradients).T
-        if shared**2 > (1 - 1e-13) * first * second:
-            raise ModelError(
-                f"{profiles[0].name!r} and {profiles[1].name!r} are functions of each other, so they have no surface. "
-                "Ask for the curve of one."
-            )
+        covariance = gradients @ anchor.solver.solve(gradients).T
+        errors = np.sqrt(covariance.diagonal())
+        if np.isfinite(1 / errors).all() and np.linalg.eigvalsh(covariance / errors / errors[:, None])[0] < 5e-14:
+            names = " and ".join(repr(each.name) for each in profiles)
+            raise ModelError(f"{names} are functions of each other, so they have no joint likelihood. Leave one out.")
+
+    def goals(self, pairs: Array) -> Array:
+        goals = np.column_stack(
+            [e.quantity.scale.unconstrain(own) for e, own in zip(self.profiles, pairs.T, strict=True)]
+        )
+        return np.where(np.isinf(goals), np.sign(goals) * FURTHEST_LOGIT, goals)
+
+    def summit(self, values: Array) -> tuple[float, Likelihood, Array]:
+        """The relative log-likelihood at one value of each target, and the maximum's point in the likelihood given."""
+        with np.errstate(all="ignore"):
+            found = (self._held(self.goals(values[None])[0], e.anchor.point) for e in self._likelihood.summits[:4])
+            log, point = max(found, key=lambda each: each[0])
+        return log, self._likelihood, point
 
     def log(self, pairs: Array) -> Array:
         with np.errstate(all="ignore"):
-            goals = np.column_stack(
-                [each.quantity.scale.unconstrain(own) for each, own in zip(self.profiles, pairs.T, strict=True)]
-            )
-            if (np.isinf(goals) & np.isinf(pairs)).any():
+            if np.isinf(pairs).any() and (np.abs(self.goals(pairs))[np.isinf(pairs)] == FURTHEST_LOGIT).any():
                 raise ModelError("A surface takes finite values.")
-            goals = np.where(np.isinf(goals), np.sign(goals) * FURTHEST_LOGIT, goals)
+            goals = self.goals(pairs)
             logs = np.where(np.isnan(goals).any(axis=1), -np.inf, np.nan)
             if all(height.is_linear for height in self._heights):
                 logs[np.isnan(logs)] = self._on_planes(goals[np.isnan(logs)])
@@ -100,7 +109,7 @@ class Sheet:
         lines = [height.local(np.zeros(objective.size)) for height in self._heights]
         contrasts, goals = np.array([line.gradient for line in lines]), goals - [line.value for line in lines]
         values = np.full(len(goals), np.nan)
-        if objective.size == 2:
+        if objective.size == len(lines):
             for batch in spans(len(goals), 256):
                 values[batch] = objective.values(np.linalg.solve(contrasts, goals[batch].T).T)
             values[np.isnan(values)] = -np.inf

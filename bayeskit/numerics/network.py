@@ -8,27 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import gammaln
 
 from bayeskit.numerics.arrays import Array
-
-
-class TooLargeError(Exception):
-    """The network has more edges than were allowed."""
-
-
-def lattice(column: Array) -> Array | None:
-    """The column as whole numbers with no common factor, if a multiple of it is that."""
-    sizes = np.abs(column)
-    if not sizes.any():
-        return column.astype(np.int64)
-    ratios = column / sizes[sizes > 1e-9 * sizes.max()].min()
-    trials = np.arange(1, 1001)[:, None] * ratios[:: len(ratios) // 50 + 1]
-    for multiple in 1 + np.flatnonzero(np.abs(trials - trials.round()).max(axis=1) < 1e-7):
-        whole = (multiple * ratios).round()
-        if np.abs(multiple * ratios - whole).max() < 1e-7:
-            return whole.astype(np.int64)
-    return None
+from bayeskit.numerics.lattices import Lattice, TooLargeError
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +24,14 @@ class Stage:
     targets: Array
     statistics: Array
     log_weights: Array
+
+    def shares(self, coefficient: float, logs: Array) -> tuple[Array, Array]:
+        """From the log weight that follows each target: each edge's share of its source's, and the log of that."""
+        weights = self.log_weights + coefficient * self.statistics + logs[self.targets]
+        tops = np.maximum.reduceat(weights, self.starts)
+        shares = np.exp(weights - tops[self.sources])
+        totals = np.add.reduceat(shares, self.starts)
+        return shares / totals[self.sources], tops + np.log(totals)
 
 
 class Network:
@@ -81,15 +73,29 @@ class Network:
         """The log of the total weight, and the mean and variance of the statistic less its observed value."""
         logs, means, variances = np.zeros((3, 1))
         for stage in self.stages:
-            weights = stage.log_weights + coefficient * stage.statistics + logs[stage.targets]
-            tops = np.maximum.reduceat(weights, stage.starts)
-            shares = np.exp(weights - tops[stage.sources])
-            totals = np.add.reduceat(shares, stage.starts)
+            shares, logs = stage.shares(coefficient, logs)
             own = stage.statistics + means[stage.targets]
-            logs, means = tops + np.log(totals), np.add.reduceat(shares * own, stage.starts) / totals
+            means = np.add.reduceat(shares * own, stage.starts)
             squares = variances[stage.targets] + (own - means[stage.sources]) ** 2
-            variances = np.add.reduceat(shares * squares, stage.starts) / totals
+            variances = np.add.reduceat(shares * squares, stage.starts)
         return float(logs[0]), float(means[0]), float(variances[0])
+
+    def law(self, coefficient: float, step: float, budget: float) -> Lattice:
+        """That of the statistic less its observed value, in steps. `budget` limits the edges times the values."""
+        logs, first, chances = np.zeros(1), 0, np.ones((1, 1))
+        for stage in self.stages:
+            shares, logs = stage.shares(coefficient, logs)
+            moves, width = (stage.statistics / step).round().astype(int), chances.shape[1]
+            budget -= len(moves) * width + 20 * len(logs) * (width + np.ptp(moves))
+            if budget < 0:
+                raise TooLargeError
+            earlier = np.zeros((len(logs), width + np.ptp(moves)))
+            for move, own in pd.Series(moves).groupby(moves - moves.min()).indices.items():
+                places = stage.sources[own], stage.targets[own]
+                edges = sparse.csr_array((shares[own], places), (len(logs), len(chances)))
+                earlier[:, move : move + width] += edges @ chances
+            first, chances = first + int(moves.min()), earlier
+        return Lattice(first, chances[0]).trimmed()
 
 
 def _states_halfway(counts: Array, most: Array, is_binomial: bool, columns: Array) -> float:

@@ -24,7 +24,19 @@ CURVE_STYLES = [
     ("#000000", "-."),
 ]
 PARADIGM_COLOURS = {"bayesian": "#D55E00", "frequentist": "#555555"}
-METHOD_NAMES = {"mcmc": "posterior", "conjugate": "exact posterior", "laplace": "approximation", "wald": "Wald"}
+METHOD_NAMES = {
+    "mcmc": "posterior",
+    "conjugate": "exact posterior",
+    "laplace": "approximation",
+    "wald": "Wald",
+    "mid_p": "mid-p",
+    "r_star": "r*",
+    "likelihood_ratio": "likelihood ratio",
+    "bootstrap_normal": "normal bootstrap",
+    "bootstrap_basic": "basic bootstrap",
+    "bootstrap_percentile": "percentile",
+    "bootstrap_bca": "BCa",
+}
 SHADING = LinearSegmentedColormap.from_list("shading", ["white", "#8CC3E3"])
 PANEL_SIZE = (6.0, 4.0)
 MOST_DOTS = 100
@@ -71,20 +83,20 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     ax.set_ylabel("relative to the maximum", loc="top")
     ax.yaxis.set_label_coords(-0.11, 1.0)  # Above the intervals' long labels, not beyond them.
     ax.set_xlabel(textwrap.shorten(panel.target, 70) if " " in panel.target else panel.target, parse_math=False)
-    _set_axis(ax, panel)
+    set_axis(ax, panel.values, panel.is_logarithmic, panel.is_discrete)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=4)
 
 
-def _set_axis(ax: Axes, panel: Panel) -> None:
-    low, high = panel.values[[0, -1]]
-    if panel.is_logarithmic:
+def set_axis(ax: Axes, values: np.ndarray, is_logarithmic: bool, is_discrete: bool = False) -> None:
+    low, high = values[[0, -1]]
+    if is_logarithmic:
         ax.set_xscale("log")
         _plain_log_ticks(ax.xaxis, low, high)
         margin = (high / low) ** 0.02
         ax.set_xlim(low / margin, high * margin)
     else:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=panel.is_discrete))
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=is_discrete))
         ax.set_xlim(low - 0.02 * (high - low), high + 0.02 * (high - low))
 
 

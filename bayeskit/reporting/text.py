@@ -6,7 +6,7 @@ import json
 import math
 import textwrap
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -97,15 +97,7 @@ def _csv_cell(value: Any) -> Any:
     if isinstance(value, str):
         # A spreadsheet would run a cell that starts like a formula.
         return f"'{value}" if value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else value
-    return "" if value is None or math.isnan(value) else float(value)
-
-
-def as_csv(rows: list[Row]) -> str:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow(field.name for field in fields(Row))
-    writer.writerows(map(_csv_cell, asdict(row).values()) for row in rows)
-    return buffer.getvalue()
+    return "" if value is None or math.isnan(value) else value if isinstance(value, int) else float(value)
 
 
 def _json_value(value: Any) -> Any:
@@ -115,9 +107,19 @@ def _json_value(value: Any) -> Any:
     return None if math.isnan(value) else str(value)
 
 
-def as_json(rows: list[Row]) -> str:
-    records = [{name: _json_value(value) for name, value in asdict(row).items()} for row in rows]
-    return json.dumps(records, indent=2, allow_nan=False) + "\n"
+def records_as(format: str, records: list[dict[str, Any]]) -> str:
+    """As `json` or `csv`."""
+    if format == "json":
+        plain = [{name: _json_value(value) for name, value in each.items()} for each in records]
+        return json.dumps(plain, indent=2, allow_nan=False) + "\n"
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerows([records[0], *(map(_csv_cell, each.values()) for each in records)])
+    return buffer.getvalue()
 
 
-FORMATS: dict[str, Callable[[list[Row]], str]] = {"table": as_table, "csv": as_csv, "json": as_json}
+FORMATS: dict[str, Callable[[list[Row]], str]] = {
+    "table": as_table,
+    "csv": lambda rows: records_as("csv", list(map(asdict, rows))),
+    "json": lambda rows: records_as("json", list(map(asdict, rows))),
+}

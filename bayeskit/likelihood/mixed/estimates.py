@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.mixed.charts import declared_entries
 from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.mixed.problem import MixedProblem
+from bayeskit.likelihood.objective import Objective
+from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.ridges import Peak
 from bayeskit.numerics.arrays import Array
@@ -37,14 +40,14 @@ def settled_point(likelihood: Likelihood) -> Array:
     return objective.standard(free)
 
 
-def declared(likelihood: Likelihood) -> tuple[Array, Array]:
-    """The layout's vector at the maximum as declared, and its slopes in the folded one.
+def declared(likelihood: Likelihood, point: Array | None = None) -> tuple[Array, Array]:
+    """The layout's vector as declared, at a point or else at the maximum, and its slopes in the folded one.
 
     An SD of zero, or a correlation of ±1, is infinite there. A correlation with an effect that never varies is NaN.
     """
-    objective = likelihood.finite.objective
+    objective = (likelihood.finite if point is None else likelihood).objective
     with np.errstate(all="ignore"):
-        folded = objective.free(settled_point(likelihood))
+        folded = objective.free(settled_point(likelihood) if point is None else point)
         free, slopes = folded.copy(), np.eye(len(folded))
         for part in objective.chart.parts if isinstance(objective, MixedObjective) else ():
             if own := part.folded:
@@ -57,6 +60,14 @@ def declared(likelihood: Likelihood) -> tuple[Array, Array]:
                 steps = np.array([declared_entries(each @ each.T).imag for each in moved]).T / 1e-30
                 slopes[np.ix_(own, own)] = np.where(np.isfinite(free[own])[:, None], steps, 0.0)
     return free, slopes
+
+
+def declared_at(problem: Problem, objective: Objective, point: Array) -> Array:
+    """The same for a point of the full likelihood in any chart."""
+    root = cast("MixedProblem", problem).root.full
+    if not (isinstance(objective, MixedObjective) and isinstance(root.objective, MixedObjective)):
+        return objective.free(point)
+    return declared(root, root.objective.placed(objective.free(point), objective.split(point[None])[1][0]))[0]
 
 
 def profile(problem: MixedProblem, kind: str, target: Target) -> Profile:

@@ -1,0 +1,1 @@
+"""The evidence that a study will give, before it is done."""

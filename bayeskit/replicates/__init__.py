@@ -1,0 +1,1 @@
+"""Repeating one analysis on many data sets."""
