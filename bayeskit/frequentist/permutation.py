@@ -29,6 +29,8 @@ ROWS_A_CLASS = 4
 def _within(classes: Array, count: int, seed: np.random.SeedSequence) -> Array:
     """Random orders of the rows, each of which stays in its class."""
     orders, rng = np.empty((count, len(classes)), dtype=int), np.random.default_rng(seed)
+    if not classes.any():
+        return rng.permuted(np.broadcast_to(np.arange(len(classes)), orders.shape), axis=1)
     orders[:, np.argsort(classes, kind="stable")] = np.argsort(classes + rng.random(orders.shape), axis=1)
     return orders
 

@@ -104,6 +104,14 @@ def _acceleration(samples: list[tuple[Array, Array]]) -> float:
     return float(cubes / (6 * squares**1.5)) if squares else 0.0
 
 
+def _resampled(counts: Array, replicates: int, rng: np.random.Generator) -> Array:
+    units = len(counts)
+    if (counts != 1).any():
+        return rng.multinomial(int(counts.sum()), counts / counts.sum(), replicates).astype(float)
+    picks = rng.integers(units, size=(replicates, units)) + units * np.arange(replicates)[:, None]
+    return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
+
+
 class Resampled(Scheme):
     """Units are drawn with replacement within each sample. `counts` says how often each occurs in the data.
 
@@ -142,9 +150,7 @@ class Resampled(Scheme):
 
     def estimates(self, replicates: range, seed: np.random.SeedSequence) -> Found:
         rng, count = np.random.default_rng(seed), len(replicates)
-        return self._at(
-            np.hstack([rng.multinomial(int(each.sum()), each / each.sum(), count) for each in self._samples])
-        )
+        return self._at(np.hstack([_resampled(each, count, rng) for each in self._samples]))
 
     def _weights(self, counts: Array) -> dict[str, Array]:
         observed, weights = self.analysis.pilot.observed, {}

@@ -10,7 +10,7 @@ from bayeskit.numerics.newton import LONGEST_LOG_STEP
 
 MOST_STEPS = 80
 # The gain that ends a search, and the one that does while convergence is quadratic.
-DONE, NEARLY_DONE = 1e-11, 1e-7
+DONE, NEARLY_DONE = 1e-11, 2e-6
 
 type Locals = tuple[Array, Array, Array]
 """Values, gradients and minus the Hessians, with a first axis for the problems."""
@@ -42,15 +42,14 @@ class Levels:
 
 
 def _solved(matrices: Array, gradients: Array, normals: Array | None) -> Array:
-    size = gradients.shape[1]
-    bordered = np.zeros((len(matrices), size + 1, size + 1))
-    bordered[:, :size, :size], diagonal = matrices, np.arange(size)
+    count, size = gradients.shape
+    bordered, right = np.zeros((count, size + 1, size + 1)), np.zeros((count, size + 1, 1))
+    bordered[:, :size, :size], right[:, :size, 0] = matrices, gradients
     # Far along a separation the information all but vanishes.
-    bordered[:, diagonal, diagonal] += 1e-13 * np.abs(matrices[:, diagonal, diagonal]) + 1e-200
-    bordered[:, size, size] = -1e-200
+    diagonal = bordered.reshape(count, -1)[:, :: size + 2]
+    diagonal += 1e-13 * np.abs(diagonal) + 1e-200
     if normals is not None:
         bordered[:, size, :size] = bordered[:, :size, size] = normals
-    right = np.pad(gradients, ((0, 0), (0, 1)))[..., None]
     try:
         return np.linalg.solve(bordered, right)[:, :size, 0]
     except np.linalg.LinAlgError:
@@ -66,13 +65,13 @@ def _steps(points: Array, gradients: Array, informations: Array, levels: Levels 
             multipliers = np.sum(gradients * normals, axis=1) / np.sum(normals**2, axis=1)
             informations = informations - multipliers[:, None, None] * bends
     steps = _solved(informations, gradients, normals)
-    is_newton = ~(np.sum(steps * gradients, axis=1) < -DONE)
+    is_newton = ~(np.vecdot(steps, gradients) < -DONE)
     if not is_newton.all():
         others = np.flatnonzero(~is_newton)
         values, vectors = np.linalg.eigh(informations[others])
         definite = vectors * np.abs(values)[:, None] @ vectors.mT
         steps[others] = _solved(definite, gradients[others], None if normals is None else normals[others])
-    return steps, np.sum(steps * gradients, axis=1), is_newton
+    return steps, np.vecdot(steps, gradients), is_newton
 
 
 def many_maxima(
@@ -89,19 +88,23 @@ def many_maxima(
     for _ in range(MOST_STEPS):
         steps, rises, is_newton = _steps(points, gradients, informations, levels)
         done = is_newton & (rises < 2 * np.where(rises < 1e-2 * previous, NEARLY_DONE, DONE)) & np.isfinite(values)
-        for whole, part in zip(found, (values + rises / 2, points + steps, informations), strict=True):
-            whole[active[done]] = part[done]
-        going = ~done & np.isfinite(values + rises) & (shares > 1e-8)
+        if done.any():
+            for whole, part in zip(found, (values + rises / 2, points + steps, informations), strict=True):
+                whole[active[done]] = part[done]
+        going, previous = ~done & np.isfinite(values + rises) & (shares > 1e-8), rises
         if not going.any():
             break
-        state: tuple[Array, ...] = (active, points, values, gradients, informations, shares, steps, rises)
-        active, points, values, gradients, informations, shares, steps, previous = (each[going] for each in state)
-        lengths = np.max(np.abs(steps) / LONGEST_LOG_STEP, axis=1, where=logarithmic, initial=1.0)
+        if not going.all():
+            state: tuple[Array, ...] = (active, points, values, gradients, informations, shares, steps, rises)
+            active, points, values, gradients, informations, shares, steps, previous = (each[going] for each in state)
+        lengths = np.abs(steps * (logarithmic / LONGEST_LOG_STEP)).max(axis=1, initial=1.0)
         trials = points + steps * (shares / lengths)[:, None]
         trials = levels.restored(trials) if levels and not levels.is_linear else trials
         tried = function(trials, active)
-        is_better = (tried[0] >= values - 1e-13 * np.abs(values)) & np.isfinite(tried[2]).all(axis=(1, 2))
-        for whole, part in zip((points, values, gradients, informations), (trials, *tried), strict=True):
-            whole[is_better] = part[is_better]
+        is_better = (tried[0] >= values - 1e-13 * np.abs(values)) & np.isfinite(np.einsum("ijk->i", tried[2]))
+        if not is_better.all():
+            for new, old in zip((trials, *tried), (points, values, gradients, informations), strict=True):
+                new[~is_better] = old[~is_better]
+        points, (values, gradients, informations) = trials, tried
         shares = np.where(is_better, np.minimum(4 * shares, 1.0), shares / 4)
     return found

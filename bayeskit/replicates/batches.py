@@ -22,12 +22,14 @@ from bayeskit.likelihood.terms import Term
 from bayeskit.likelihood.totals import is_summable
 from bayeskit.numerics.arrays import Array, spans
 from bayeskit.numerics.many_maxima import Levels, Locals, many_maxima
-from bayeskit.replicates.stacked import Fed, Hazards, Heights, Stacked, dense
+from bayeskit.replicates.stacked import Hazards, Heights, Squares, Stacked, dense
 
 # Past these, one fit outweighs the cost of making it separately.
 MOST_PARAMETERS, MOST_PRODUCTS = 40, 20_000_000
 # Replicates are maximised in pieces of about this many outcomes, which stay in the cache.
-PIECE = 40_000
+PIECE = 65_536
+# On a log scale, a maximum this far from the start may be on its way to infinity, and is no start for the next.
+FAR = 6.0
 # Operations that keep a target rising or falling with each of its parts, so that its level sets have one branch.
 MONOTONE = ("add", "subtract", "negative", "exp", "log", "expit", "logit", "odds", "invprobit", "invcloglog", "sqrt")
 
@@ -58,7 +60,7 @@ class Batch:
         self._problem, self._objective, self.quantity = problem, objective, problem.quantity(target)
         problem.require_estimable(self.quantity, objective)
         self._height = Heights(self.quantity.height, objective)
-        self._weighed: list[tuple[Term, Stacked]] = []
+        self._weighed: list[tuple[Term, Stacked | Squares]] = []
         self._feeds: dict[str, _Feed] = {}
 
     @classmethod
@@ -75,16 +77,18 @@ class Batch:
         objective = RowObjective(problem.terms, problem.layout, problem.block) if not declaration.is_cox else None
         return cls(problem, target, objective) if objective and _has_one_smooth_mode(objective) else None
 
-    def _stacked(self, term: Term) -> Stacked:
-        bound = term.with_predictors(self._objective.bind)
-        return Stacked(RowSum(bound.log_density(), term.weights), self._objective.size)
+    def _stacked(self, term: Term) -> Stacked | Squares:
+        bound, size = term.with_predictors(self._objective.bind), self._objective.size
+        return (
+            Squares(bound, size) if Squares.suits(bound) else Stacked(RowSum(bound.log_density(), term.weights), size)
+        )
 
     def with_weights(self, weights: dict[str, Array]) -> Callable[[slice], Sums] | None:
         """The problem's own outcomes, with each row counted so many times in each replicate."""
         if self._problem.declaration.is_cox:
             return None
         self._weighed = self._weighed or [(term, self._stacked(term)) for term in self._problem.rowwise]
-        return lambda own: [Fed(stacked, {}, weights[term.name][own][:, term.rows]) for term, stacked in self._weighed]
+        return lambda own: [stacked.fed({}, weights[term.name][own][:, term.rows]) for term, stacked in self._weighed]
 
     def takes_outcomes(self) -> bool:
         """Whether each outcome enters its density as a plain number."""
@@ -127,31 +131,26 @@ class Batch:
         heights, found = self.quantity.scale.unconstrain(values), np.full((count, len(values) + tops), np.nan)
         if not (np.isfinite(heights).all() and np.isfinite(start).all()):
             return found
-        columns = sum(feed.cells for feed in self._feeds.values()) or self._problem.count
+        columns = sum(feed.cells for feed in self._feeds.values()) or sum(len(term.y) for term in self._problem.rowwise)
         levels = [Levels(self._height.locals, height, self._height.is_linear) for height in heights.tolist()]
-        starts = [self._objective.standard(start.copy())] * (len(levels) + tops)
+        home = self._objective.standard(start.copy())
         for own in spans(count, int(PIECE // columns)):
-            parts, size = sums(own), len(found[own])
-            for index, level in enumerate([*levels, *[None] * tops]):
-                found[own, index], points, informations = many_maxima(
-                    lambda points, which, parts=parts: _added([part(points, which) for part in parts]),  # type: ignore[misc]
-                    np.tile(starts[index], (size, 1)),
-                    self._objective.logarithmic,
-                    level,
-                )
-                is_sound = np.isfinite(found[own, index])
-                if (
-                    is_sound.sum() > 20
-                    and np.abs(middle := np.median(points[is_sound], axis=0)).max(
-                        initial=0.0, where=self._objective.logarithmic
-                    )
-                    < 8
-                ):
-                    starts[index] = middle
-            if tops:
-                found[own, :-1] = np.minimum(found[own, :-1] - found[own, -1:], 0.0)
-                estimates = self.quantity.scale.constrain(self._height.values(points))
-                found[own, -1] = np.where(self._is_isolated(informations), estimates, np.nan)
+            found[own] = self._piece(sums(own), np.tile(home, (len(found[own]), 1)), [*levels, *[None] * tops])
+        return found
+
+    def _piece(self, parts: Sums, homes: Array, levels: list[Levels | None]) -> Array:
+        def function(points: Array, which: Array) -> Locals:
+            return _added([part(points, which) for part in parts])
+
+        found, points, logarithmic = np.empty((len(homes), len(levels))), homes, self._objective.logarithmic
+        for index, level in enumerate(levels):
+            is_near = (np.abs(points - homes) * logarithmic).max(axis=1, keepdims=True) < FAR
+            starts = np.where(is_near, points, homes)
+            found[:, index], points, informations = many_maxima(function, starts, logarithmic, level)
+        if levels[-1] is None:
+            found[:, :-1] = np.minimum(found[:, :-1] - found[:, -1:], 0.0)
+            estimates = self.quantity.scale.constrain(self._height.values(points))
+            found[:, -1] = np.where(self._is_isolated(informations), estimates, np.nan)
         return found
 
     def slopes(self, sums: Callable[[slice], Sums], count: int, free: Array, direction: Array) -> Array:
@@ -181,7 +180,7 @@ class _Feed:
     """Turns one observation's outcomes into sums. Rows that are alike and say no more than their total form a cell."""
 
     def __init__(
-        self, problem: Problem, observed: Observed, is_censored: bool, stack: Callable[[Term], Stacked]
+        self, problem: Problem, observed: Observed, is_censored: bool, stack: Callable[[Term], Stacked | Squares]
     ) -> None:
         observed, self._averages = replace(observed, censoring=None), None
         if is_summable(type(observed.distribution), observed.known) and not is_censored:
@@ -200,10 +199,10 @@ class _Feed:
     def reduced(self, drawn: Drawn) -> Drawn:
         return drawn if self._averages is None else Drawn(drawn.y @ self._averages)
 
-    def sums(self, drawn: Drawn) -> list[Fed]:
+    def sums(self, drawn: Drawn) -> Sums:
         if drawn.seen is None:
-            return [Fed(self._exact, {id(self._term.y): drawn.y})]
+            return [self._exact.fed({id(self._term.y): drawn.y})]
         return [
-            Fed(self._exact, {id(self._term.y): drawn.y}, 1.0 * drawn.seen),
-            Fed(self._beyond, {id(self._ends): drawn.y}, 1.0 - drawn.seen),
+            self._exact.fed({id(self._term.y): drawn.y}, 1.0 * drawn.seen),
+            self._beyond.fed({id(self._ends): drawn.y}, 1.0 - drawn.seen),
         ]

@@ -1,12 +1,14 @@
 """Sums over rows, with their derivatives, for many replicates at once."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
 import numpy as np
 
-from bayeskit.likelihood.nodes import Predictor
+from bayeskit.likelihood.nodes import Predictor, linear_form
 from bayeskit.likelihood.quantities import Height
 from bayeskit.likelihood.row_sums import RowSum
+from bayeskit.likelihood.sufficiency import is_scalar, normal_linear_mean
+from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.many_maxima import Locals
 
@@ -18,7 +20,9 @@ def dense(predictor: Predictor, size: int) -> Array:
 
 
 def _over_rows(values: Array, matrix: Array) -> Array:
-    return (values.sum(axis=1, keepdims=True) if len(matrix) == 1 else values) @ matrix
+    if len(matrix) == 1:
+        return values.sum(axis=1, keepdims=True) @ matrix
+    return values @ matrix if values.strides[0] else values[:1] @ matrix
 
 
 class Stacked:
@@ -32,12 +36,27 @@ class Stacked:
             product = matrices[first][:, :, None] * matrices[second][:, None]
             self._products.append(-(product if first == second else product + product.mT).reshape(len(product), -1))
 
+    def fed(self, changed: dict[int, Array], weights: Array | None = None) -> Callable[[Array, Array], Locals]:
+        """With each replicate's weights, and its data by the id of what they stand in for."""
+
+        def locals(points: Array, which: Array) -> Locals:
+            def own(values: Array) -> Array:
+                return values if len(values) == len(which) else values[which]
+
+            data = {key: own(values) for key, values in changed.items()}
+            return self.locals(points, data, None if weights is None else own(weights))
+
+        return locals
+
     def locals(self, points: Array, changed: dict[int, Array], weights: Array | None) -> Locals:
-        """`changed` holds data by the id of what they stand in for."""
         total, count = self.total, len(self._matrices)
-        predictors = (points @ m.T + p.offset for m, p in zip(self._matrices, total.predictors, strict=True))
+        # Searches that begin at one point share all that does not depend on their data.
+        distinct = points[:1] if (points == points[0]).all() else points
+        pairs = zip(self._matrices, total.predictors, strict=True)
+        predictors = (distinct @ m.T + p.offset if p.offset.any() else distinct @ m.T for m, p in pairs)
         outputs = self._function(*predictors, *(changed.get(id(each), each) for each in total.data))
-        outputs = [np.broadcast_to(each, (len(points), len(total.weights))) for each in outputs]
+        shape = len(points), len(total.weights)
+        outputs = [each if np.shape(each) == shape else np.broadcast_to(each, shape) for each in outputs]
         if weights is not None or (total.weights != 1).any():
             outputs = [each * (total.weights if weights is None else weights) for each in outputs]
         gradients = sum(map(_over_rows, outputs[1 : 1 + count], self._matrices), np.zeros(points.shape))
@@ -45,17 +64,48 @@ class Stacked:
         return outputs[0].sum(axis=1), gradients, bends.reshape(-1, self._size, self._size)
 
 
-@dataclass(frozen=True)
-class Fed:
-    """A sum with the data and the weights of each replicate."""
+class Squares:
+    """A normal term with a linear mean and one SD, which passes over the rows only once."""
 
-    stacked: Stacked
-    changed: dict[int, Array] = field(default_factory=dict)
-    weights: Array | None = None
+    def __init__(self, term: Term, size: int) -> None:
+        self._term, self._size, mean = term, size, term.arguments["mu"]
+        self._design = np.broadcast_to(dense(mean, size), (len(term.y), size))
+        self._products = (self._design[:, :, None] * self._design[:, None]).reshape(len(term.y), -1)
+        # Residuals from a typical fit keep their digits when they are squared.
+        self._centre = np.linalg.lstsq(self._design, term.y - mean.offset)[0]
+        self._fitted, sigma = self._design @ self._centre + mean.offset, term.arguments["sigma"]
+        self._log_sigma = (
+            Predictor.scalar(0, 0.0, np.log(sigma[0])) if isinstance(sigma, np.ndarray) else sigma.arguments[0]
+        )
 
-    def __call__(self, points: Array, which: Array) -> Locals:
-        changed = {key: values[which] for key, values in self.changed.items()}
-        return self.stacked.locals(points, changed, None if self.weights is None else self.weights[which])
+    @staticmethod
+    def suits(term: Term) -> bool:
+        if normal_linear_mean(term) is None or not is_scalar(sigma := term.arguments["sigma"]):
+            return False
+        return isinstance(sigma, np.ndarray) or (linear_form(sigma) or "?")[0] == "exp"
+
+    def fed(self, changed: dict[int, Array], weights: Array | None = None) -> Callable[[Array, Array], Locals]:
+        term, size, (axis,) = self._term, self._size, dense(self._log_sigma, self._size)
+        residuals = np.atleast_2d(changed.get(id(term.y), term.y) - self._fitted)
+        weights = np.atleast_2d(term.weights if weights is None else weights)
+        weighted = weights * residuals
+        sums = (
+            weights.sum(axis=1),
+            (weights @ self._products).reshape(-1, size, size),
+            weighted @ self._design,
+            np.vecdot(weighted, residuals),
+        )
+
+        def locals(points: Array, which: Array) -> Locals:
+            count, gram, cross, total = (each if len(each) == 1 else each[which] for each in sums)
+            moves, logs = points - self._centre, points @ axis + self._log_sigma.offset
+            precision, left = np.exp(-2 * logs), cross - np.matvec(gram, moves)
+            squares, slopes = precision * (total - np.vecdot(cross + left, moves)), precision[:, None] * left
+            shared = slopes[:, :, None] * axis + squares[:, None, None] / 2 * np.outer(axis, axis)
+            informations = precision[:, None, None] * gram + 2 * (shared + shared.mT)
+            return -squares / 2 - count * logs, slopes + np.outer(squares - count, axis), informations
+
+        return locals
 
 
 class Hazards:
