@@ -50,6 +50,10 @@ class BayeskitWarning(UserWarning):
     """The base of every warning that bayeskit gives."""
 
 
+class DataWarning(BayeskitWarning):
+    """The data can be used as they are, but may hold a slip."""
+
+
 class EstimateWarning(BayeskitWarning):
     """A fit holds estimates that are infinite or that the data do not determine."""
 

@@ -44,7 +44,7 @@ DATA_ERRORS = {
     r"'np.log\(y\)' has 1 undefined": lambda: formula("np.log(y) ~ dose", "normal"),
     "row 12 holds 'two'": lambda: formula(changes={"dose": ["0", "1", "two", "3", "4", "5"]}),
     "differ only by case or spaces": lambda: formula("y ~ group", changes={"group": list("aAbbcc")}),
-    "days since": lambda: formula(changes={"dose": pd.date_range("2020", periods=6)}),
+    "complex numbers": lambda: formula(changes={"dose": 1j * np.arange(6)}),
     "weight.*is -1": lambda: formula(changes={"n": -1}, weights="n"),
     "no rows to use. Check": lambda: bk.formula("y ~ dose", DATA[:0]),
     "no rows to use. Dropped 6": lambda: formula(changes={"dose": np.nan}, missing="drop"),

@@ -123,7 +123,7 @@ def test_damage_gets_a_clear_error(tmp_path):
         path.write_bytes(content)
         with pytest.raises(bk.DataError, match=r"damaged\.nc.* damaged"):
             bk.load(path)
-    for attrs, message in (({}, "not saved by bayeskit"), ({"bayeskit_format": 2}, "Upgrade")):
+    for attrs, message in (({}, "not saved by bayeskit"), ({"bayeskit_format": 3}, "Upgrade")):
         xr.Dataset(attrs=attrs).to_netcdf(path, engine="h5netcdf")
         with pytest.raises(bk.DataError, match=message):
             bk.load(path)

@@ -1,7 +1,7 @@
 """The questions that need only a likelihood and a sampler, and so suit a declared model and a PyMC one alike."""
 
+import html
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from bayeskit.api.arguments import (
@@ -17,8 +17,9 @@ from bayeskit.api.comparison import Comparison
 from bayeskit.api.confidence import Confidence, confidence_of, hypothesis_of, refusing
 from bayeskit.api.confidence_rows import Methods
 from bayeskit.api.curve import Curve
-from bayeskit.api.findings import Findings, curve_of, find_all, record_of
+from bayeskit.api.findings import Findings, curve_of, find_all
 from bayeskit.api.fit import Fit
+from bayeskit.api.records import Fresh, nulls_of
 from bayeskit.api.surface import Surface
 from bayeskit.declaration import targets
 from bayeskit.declaration.expressions import Expression
@@ -157,22 +158,27 @@ class BaseModel(ABC):
         posterior: bool = True,
         kinds: Any = None,
         methods: Any = None,
+        null: Any = None,
+        question: str = "",
         **sampling: Any,
     ) -> Comparison:
         """Likelihood, posterior and confidence intervals for a target, a list of them, or by default all.
 
         `kinds` chooses the likelihoods, and `methods` the confidence methods in place of `wald` and `exact`.
+        The report opens with the `question`, and weighs the evidence against `null`: a number, or a dict by target.
+        By default it is each target's value of no effect.
         `posterior=False` skips sampling, and other keywords go to `sample`.
         """
         k, level, declaration = checked_k(k), checked_level(level), self._declaration
         checked_options("compare", sampling, SAMPLING_OPTIONS)
         chosen = targets.several(declaration, None if target is None else as_list(target))
+        nulls = nulls_of(chosen, null)
         names = None if kinds is None else as_list(kinds)
         findings = find_all(
             self._problem, chosen, names, k, Methods.of(methods, level, seed), strict=target is not None
         )
         tree = self._add_posteriors(findings, level, seed, sampling) if posterior else None
-        rows = [row for each in findings for row in each.rows]
-        return Comparison(
-            partial(record_of, declaration, self.__repr__, findings, tree, seed), rows, declaration.cautions, tree
-        )
+        return Comparison(Fresh(self, findings, nulls, str(question), tree, seed))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"

@@ -100,12 +100,10 @@ class PredictiveCheck:
     def plot(self, ax: Any = None) -> "Figure":
         """For each outcome (the first 12), what was seen against the range of the data sets."""
         from bayeskit.reporting.checks import draw_check
-        from bayeskit.reporting.plots import new_axes
+        from bayeskit.reporting.plots import axes_for
 
         columns = list(self._columns())[:MOST_PANELS]
-        axes = new_axes(len(columns)) if ax is None else list(np.ravel(ax))
-        if len(axes) != len(columns):
-            raise ModelError(f"ax= must hold {len(columns)} axes, one for each outcome, not {len(axes)}.")
+        axes = axes_for(ax, len(columns), "outcome")
         for each, column in zip(axes, columns, strict=True):
             draw_check(each, *column, self._source)
         return cast("Figure", axes[0].figure)

@@ -1,18 +1,17 @@
 """The three paradigms side by side."""
 
 import os
-from collections.abc import Callable
+import textwrap
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
 import pandas as pd
 
-from bayeskit.errors import ModelError
+from bayeskit.api.records import AsRatios, Source
+from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.reporting import text
-from bayeskit.results.comparison import Record, Row
+from bayeskit.reporting.readings import readings
 from bayeskit.storage.files import writable, write_atomically
 
 if TYPE_CHECKING:
@@ -28,19 +27,9 @@ class Comparison:
     `posterior` is the sampler's DataTree, or None if sampling was skipped.
     """
 
-    def __init__(
-        self,
-        record: Callable[[], Record],
-        rows: list[Row],
-        cautions: tuple[str, ...],
-        posterior: "xarray.DataTree | None",
-    ) -> None:
-        # The whole record holds the pictures, which are computed only if they are needed.
-        self._make_record, self._rows, self._cautions, self.posterior = record, rows, cautions, posterior
-
-    @cached_property
-    def _record(self) -> Record:
-        return self._make_record()
+    def __init__(self, source: Source) -> None:
+        self._source, self._rows = source, source.rows
+        self.posterior: xarray.DataTree | None = source.posterior
 
     @property
     def table(self) -> pd.DataFrame:
@@ -52,14 +41,33 @@ class Comparison:
 
         `ax` is one matplotlib Axes for each target.
         """
-        from bayeskit.reporting.plots import draw_panel, new_axes
+        from bayeskit.reporting.plots import axes_for, draw_panel
 
-        axes = new_axes(len(self._record.panels)) if ax is None else list(np.ravel(ax))
-        if len(axes) != len(self._record.panels):
-            raise ModelError(f"ax= must hold {len(self._record.panels)} axes, one for each target, not {len(axes)}.")
-        for each, picture in zip(axes, self._record.panels, strict=True):
+        panels = self._source.drawn.panels
+        axes = axes_for(ax, len(panels), "target")
+        for each, picture in zip(axes, panels, strict=True):
             draw_panel(each, picture)
         return cast("Figure", axes[0].figure)
+
+    def forest(self, ax: Any = None) -> "Figure":
+        """The targets' intervals in one picture, or in one for each value of no effect. Ratios have a log axis."""
+        from bayeskit.reporting.forest import draw_forests
+
+        return draw_forests(ax, self._rows, self._source.meanings)
+
+    def ratios(self) -> "Comparison":
+        """The comparison with a formula's slopes as odds, rate, risk, hazard or time ratios, drawn on log axes."""
+        if not any(each.ratio for each in self._source.meanings):
+            raise NotApplicableError(
+                "No target here is a slope under a logit or log link, so none is the logarithm of a ratio. "
+                "Ask compare() for a target such as 'exp(x)'."
+            )
+        return Comparison(AsRatios(self._source))
+
+    def summary(self) -> text.Text:
+        """A reading of the evidence on each target, in plain words."""
+        found = readings(self._rows, self._source.meanings)
+        return text.Text("\n\n".join(textwrap.fill(f"{each.title}: {each.words}", 100) for each in found))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a self-contained report (`.html`), the table alone (`.csv`, `.json`), or all for `bk.load` (`.nc`)."""
@@ -67,11 +75,11 @@ class Comparison:
         if path.suffix.lower() == ".nc":
             from bayeskit.storage import netcdf
 
-            netcdf.write(path, self._record)
+            netcdf.write(path, self._source.whole)
         elif path.suffix.lower() == ".html":
             from bayeskit.reporting.report import render
 
-            write_atomically(path, render(self._record).encode())
+            write_atomically(path, render(self._source.whole).encode())
         else:
             write_atomically(path, self.to_text(path.suffix.lower()[1:]).encode())
         return path
@@ -83,4 +91,9 @@ class Comparison:
         return text.FORMATS[format](self._rows)
 
     def __repr__(self) -> str:
-        return "\n\n".join([self.to_text().rstrip(), *self._cautions])
+        return "\n\n".join([self.to_text().rstrip(), *self._source.cautions])
+
+    def _repr_html_(self) -> str:
+        from bayeskit.reporting.pages import comparison_table
+
+        return comparison_table(self._rows, self._source.cautions)

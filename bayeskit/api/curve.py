@@ -122,6 +122,11 @@ class Curve:
         title = f"{self.kind.capitalize()} likelihood of {self.target}"
         return f"{title}: estimate {self.estimate:.6g}, 1/8 interval {self.interval()}"
 
+    def _repr_html_(self) -> str:
+        from bayeskit.reporting.pages import curve_picture
+
+        return curve_picture(repr(self), panel([self], likelihood_rows(self, 8.0), None))
+
 
 def ratio(above: Any, below: Any, both_zero: str) -> Any:
     if np.any(np.isinf(above) & np.isinf(below)):

@@ -61,6 +61,7 @@ from bayeskit.errors import (
     BayeskitWarning,
     ConvergenceError,
     DataError,
+    DataWarning,
     EstimateWarning,
     ImproperPosteriorError,
     ModelError,
@@ -71,6 +72,7 @@ from bayeskit.errors import (
     UnboundedLikelihoodError,
 )
 from bayeskit.results.interval import Interval
+from bayeskit.tables.files import read
 
 __all__ = [
     "BayeskitError",
@@ -86,6 +88,7 @@ __all__ = [
     "Cox",
     "Curve",
     "DataError",
+    "DataWarning",
     "Dirichlet",
     "DiscreteUniform",
     "Distribution",
@@ -155,6 +158,7 @@ __all__ = [
     "ordered",
     "positive",
     "probability",
+    "read",
     "real",
     "simplex",
     "sin",

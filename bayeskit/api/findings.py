@@ -1,30 +1,20 @@
 """Gathering what each paradigm says of a target."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayeskit.api.confidence_rows import Methods
 from bayeskit.api.curve import Curve
-from bayeskit.api.panels import likelihood_rows, panel
-from bayeskit.declaration.model import Declaration
+from bayeskit.api.panels import likelihood_rows
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, NotEstimableError
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.likelihood.problem import Problem
 from bayeskit.numerics.arrays import Array
-from bayeskit.results.comparison import Record, Row
-
-if TYPE_CHECKING:
-    import xarray
-
-
-MOST_PANELS = 24
+from bayeskit.results.comparison import Row
 
 
 @dataclass
@@ -94,24 +84,3 @@ def _note(problem: Problem, curve: Curve) -> str:
     is_remarked = np.isnan(curve.se) or not problem.is_declared
     notes = ["By Laplace's approximation." * problem.is_by_laplace, curve._shape.note * bool(is_remarked)]
     return " ".join(filter(None, notes))
-
-
-def record_of(
-    declaration: Declaration,
-    describe: Callable[[], str],
-    found: list[Findings],
-    tree: "xarray.DataTree | None",
-    seed: Any,
-) -> Record:
-    packages = ["bayeskit", "numpy", "scipy", *(["pymc", "nutpie", "arviz"] if tree is not None else [])]
-    drawn = [findings for findings in found if findings.curves][:MOST_PANELS]
-    return Record(
-        declaration.origin.heading if declaration.origin else f"Model of {', '.join(declaration.observations)}",
-        describe(),
-        declaration.cautions,
-        ", ".join(f"{package} {version(package)}" for package in packages),
-        str(seed) if isinstance(seed, int) and tree is not None else "",
-        [row for findings in found for row in findings.rows],
-        [panel(findings.curves, findings.rows, findings.draws) for findings in drawn],
-        tree,
-    )

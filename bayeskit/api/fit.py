@@ -23,6 +23,7 @@ from bayeskit.likelihood.mixed.predicted import Predicted
 from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.quantities import Quantity
+from bayeskit.reporting.ratios import as_ratios
 from bayeskit.reporting.text import Text, fit_summary
 from bayeskit.results.versus import Versus
 from bayeskit.tables import frames
@@ -258,13 +259,20 @@ class Fit:
         """A normal mixed model's coefficients by generalised least squares, with this fit's SDs taken as known."""
         return self._predicted.fixed_effects()
 
-    def summary(self, k: float = 8) -> Text:
-        """The estimates with their standard errors and 1/k intervals, as text."""
-        table = self.intervals(k)
-        table.insert(1, "se", self.se[table.index].to_numpy())
-        return self._text(table, k)
+    def summary(self, k: float = 8, *, ratios: bool = False) -> Text:
+        """The estimates with their standard errors and 1/k intervals, as text.
 
-    def _text(self, table: pd.DataFrame, k: float | None) -> Text:
+        With `ratios`, a formula's slopes are shown as odds, rate, risk, hazard or time ratios.
+        """
+        return self._text(self._summary_table(k, ratios), k)
+
+    def _summary_table(self, k: float, ratios: bool) -> pd.DataFrame:
+        table, origin = self.intervals(k), self._problem.declaration.origin
+        table.insert(1, "se", self.se[table.index].to_numpy())
+        return as_ratios(table, origin.slopes if origin else {}) if ratios else table
+
+    def _words(self) -> tuple[list[str], list[str]]:
+        """The heading, and the notes."""
         origin = self._problem.declaration.origin
         groups = self._problem.declaration.group_counts
         facts = f"{self._problem.count:,.10g} rows; "
@@ -276,11 +284,24 @@ class Fit:
             *self.notes,
             *([f"From {self._likelihood.method}."] if groups else []),
         ]
-        text = fit_summary([origin.heading if origin else "Fit", facts], table, k, notes)
-        if not groups or self._likelihood.keeps is None or not len(coefficients := self.fixed_effects()):
+        return [origin.heading if origin else "Fit", facts], notes
+
+    def _text(self, table: pd.DataFrame, k: float | None) -> Text:
+        heading, notes = self._words()
+        text = fit_summary(heading, table, k, notes)
+        if (
+            not self._problem.declaration.effects
+            or self._likelihood.keeps is None
+            or not len(coefficients := self.fixed_effects())
+        ):
             return text
-        heading = "By generalised least squares at these SDs. For their intervals, use kind='modified'."
-        return Text(f"{text}\n\n{fit_summary([heading], coefficients, None, [])}")
+        heading = ["By generalised least squares at these SDs. For their intervals, use kind='modified'."]
+        return Text(f"{text}\n\n{fit_summary(heading, coefficients, None, [])}")
 
     def __repr__(self) -> str:
         return self._text(pd.DataFrame({"estimate": self.estimates, "se": self.se}), None)
+
+    def _repr_html_(self) -> str:
+        from bayeskit.reporting.pages import fit_table
+
+        return fit_table(*self._words(), pd.DataFrame({"estimate": self.estimates, "se": self.se}))

@@ -44,7 +44,9 @@ def likelihood_rows(curve: "Curve", k: float, note: str = "") -> list[Row]:
     ]
 
 
-def panel(curves: list["Curve"], rows: list[Row], draws: Array | None, prior: Array | None = None) -> Panel:
+def panel(
+    curves: list["Curve"], rows: list[Row], draws: Array | None, prior: Array | None = None, is_ratio: bool = False
+) -> Panel:
     marks = np.array([[row.estimate, row.lower, row.upper] for row in rows]).ravel()
     if draws is not None:
         marks = np.append(marks, np.nanquantile(draws, [0.01, 0.99]))
@@ -52,7 +54,7 @@ def panel(curves: list["Curve"], rows: list[Row], draws: Array | None, prior: Ar
         # The prior's bulk is shown if it is near. A wide one would squeeze the rest into a line.
         bulk = np.nanquantile(prior, [0.02, 0.5, 0.98])
         marks = np.append(marks, bulk[np.abs(bulk - bulk.clip(seen.min(), seen.max())) < 0.6 * np.ptp(seen)])
-    low, high, is_logarithmic = picture_range(curves, marks)
+    low, high, is_logarithmic = picture_range(curves, marks, is_ratio=is_ratio)
     grid, support = (np.geomspace if is_logarithmic else np.linspace)(low, high, POINTS), curves[0]._shape.support
     # Points are added across each interval, so that a narrow peak in a wide picture is still smooth.
     pieces = curves[0].interval().pieces
@@ -77,7 +79,9 @@ def panel(curves: list["Curve"], rows: list[Row], draws: Array | None, prior: Ar
     return Panel(curves[0].target, values, heights, draws, rows, is_logarithmic, support is not None, prior)
 
 
-def picture_range(curves: list["Curve"], marks: Array, faint: float = FAINT) -> tuple[float, float, bool]:
+def picture_range(
+    curves: list["Curve"], marks: Array, faint: float = FAINT, is_ratio: bool = False
+) -> tuple[float, float, bool]:
     """The ends of an axis that shows these curves and marks, and whether it should be logarithmic."""
     shape = curves[0]._shape
     marks = np.concatenate([marks, *([curve.estimate, *np.ravel(curve.interval().pieces)] for curve in curves)])
@@ -88,7 +92,10 @@ def picture_range(curves: list["Curve"], marks: Array, faint: float = FAINT) -> 
     tails = np.concatenate([np.ravel(curve.interval(faint).pieces) for curve in curves])
     inner = np.concatenate([marks, tails[np.isfinite(tails)]])
     is_logarithmic = bool(
-        shape.lower == 0 and shape.upper == np.inf and len(inner) and inner.max() > WIDE * inner.min() > 0
+        shape.lower == 0
+        and shape.upper == np.inf
+        and len(inner)
+        and inner.max() > (1 if is_ratio else WIDE) * inner.min() > 0
     )
     forward, backward = (np.log, np.exp) if is_logarithmic else (np.asarray, np.asarray)
     low, high = _window(

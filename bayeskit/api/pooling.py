@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from bayeskit.api.comparison import Comparison
 from bayeskit.api.curve import Curve
+from bayeskit.api.records import Kept
 from bayeskit.errors import ModelError, listing
 from bayeskit.likelihood.interpolants import restored
 from bayeskit.likelihood.pooling import pooled
@@ -22,11 +21,7 @@ def load(path: str | os.PathLike[str]) -> Curve | Comparison:
     from bayeskit.storage import netcdf
 
     saved = netcdf.read(Path(path))
-    return (
-        Comparison(partial(replace, saved), saved.rows, saved.cautions, saved.posterior)
-        if isinstance(saved, Record)
-        else Curve(restored(saved), saved.kind)
-    )
+    return Comparison(Kept(saved)) if isinstance(saved, Record) else Curve(restored(saved), saved.kind)
 
 
 def combine(curves: Iterable[Curve | str | os.PathLike[str]], target: str | None = None) -> Curve:

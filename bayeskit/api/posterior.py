@@ -21,6 +21,7 @@ from bayeskit.bayes.pointwise import Pointwise, can_leave_out, pointwise
 from bayeskit.bayes.trees import CHAIN_AND_DRAW, chains_and_draws, log_likelihoods, values_in
 from bayeskit.bayes.variables import safe, variables
 from bayeskit.declaration import targets
+from bayeskit.declaration.targets import Target
 from bayeskit.errors import ModelError, NotApplicableError, listing
 
 if TYPE_CHECKING:
@@ -89,8 +90,11 @@ class Posterior(Belief):
         draws = self.tree["posterior"].to_dataset()[[each.name for each in variables(self._declaration)]]
         return criticism.loo(self._parts, self._values, draws)
 
-    def _for_scaling(self, target: Any) -> xr.DataTree:
-        chosen, values = targets.several(self._declaration, None if target is None else as_list(target)), self._values
+    def _chosen(self, target: Any) -> list[Target]:
+        return targets.several(self._declaration, None if target is None else as_list(target))
+
+    def _for_scaling(self, chosen: list[Target]) -> xr.DataTree:
+        values = self._values
         # The space keeps a name such as `alpha` apart from the dimensions that ArviZ adds.
         draws = {f"{safe(each.name)} ": (CHAIN_AND_DRAW, draws_of(each.expression, values)[..., 0]) for each in chosen}
         return xr.DataTree.from_dict({"posterior": xr.Dataset(draws, chains_and_draws(values)), **self._totals})
@@ -105,12 +109,15 @@ class Posterior(Belief):
         Above 0.05 is sensitive. Sensitivity to both suggests that they conflict, and to the priors alone that the data
         are weak. The targets are one, a list, or by default all.
         """
+        return self._sensitivity(self._chosen(target))
+
+    def _sensitivity(self, chosen: list[Target]) -> pd.DataFrame:
         with _quietly():
-            return az.psense_summary(self._for_scaling(target)).rename(index=lambda name: name.removesuffix(" "))
+            return az.psense_summary(self._for_scaling(chosen)).rename(index=lambda name: name.removesuffix(" "))
 
     def plot_sensitivity(self, target: Any = None) -> "Figure":
         """Each target's posterior with the priors, and then the likelihood, weakened and strengthened."""
-        tree = self._for_scaling(target)
+        tree = self._for_scaling(self._chosen(target))
         names = list(tree["posterior"])
         # ArviZ 1.3 cannot draw a posterior of one variable.
         tree["posterior"]["∕"] = tree["posterior"][names[0]]

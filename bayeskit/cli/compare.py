@@ -5,7 +5,7 @@ import contextlib
 import sys
 from pathlib import Path
 
-from bayeskit.cli.sources import model_of
+from bayeskit.cli.sources import add_model_arguments, model_of
 from bayeskit.cli.streams import show, tell
 from bayeskit.errors import ModelError
 
@@ -17,6 +17,7 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
     add = parser.add_argument
     add("--target", action="append", help="a name, or text such as 'exp(x)'; repeat it for more (default: all)")
     add("--kind", action="append", help="a kind of likelihood, such as penalized; repeat it for more")
@@ -27,6 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--draws", type=int, default=1000, help="for each chain (default: 1000)")
     add("--chains", type=int, default=4, help="(default: 4)")
     add("--sampler", default="nutpie", help="or one of PyMC's, such as pymc or slice (default: nutpie)")
+    add("--seed", type=int, help="make the draws repeatable")
+    add("--ratios", action="store_true", help="show slopes as odds, rate or hazard ratios")
+    add("--question", default="", help="the report's title")
+    add("--null", type=float, help="the value that the report weighs the evidence against (default: no effect)")
     add("--report", type=Path, metavar="FILE.html", help="also write a report or, to FILE.nc, the whole result")
 
 
@@ -45,11 +50,14 @@ def run(options: argparse.Namespace) -> None:
             posterior=not options.no_posterior,
             kinds=options.kind,
             methods=options.method,
+            null=options.null,
+            question=options.question,
             draws=options.draws,
             chains=options.chains,
             sampler=options.sampler,
             log_likelihood=False,
         )
+    result = result.ratios() if options.ratios else result
     show(result.to_text(options.format))
     if options.report:
         tell(f"wrote {result.save(options.report)}")

@@ -1,13 +1,12 @@
 """`bayeskit plan`."""
 
 import argparse
-import ast
 import contextlib
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayeskit.cli.sources import model_of
+from bayeskit.cli.sources import add_model_arguments, literal, model_of, settings
 from bayeskit.cli.streams import show, tell
 from bayeskit.errors import ModelError, NotApplicableError
 
@@ -26,6 +25,7 @@ PICTURES = (".png", ".pdf", ".svg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
     add = parser.add_argument
     add("--target", required=True, help="a name, or text such as 'exp(x)'")
     add("--null", type=float, required=True, help="the target's value under the null")
@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--design", type=Path, metavar="FILE", help="rows to repeat in place of the data's")
     add("--censoring", help="a time, a column, or a distribution such as 'Uniform(12, 36)'")
     add("--baseline", help="for a Cox model, a distribution such as 'Weibull(1.5, 10)'")
+    add("--seed", type=int, help="make the draws repeatable")
     add("--replicates", type=int, help="of a simulation")
     add("--workers", type=int, help="processes (default: every core, for a long job)")
     add("--plot", type=Path, metavar="FILE.png", help="also draw the chances against n, and the bump function")
@@ -52,30 +53,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ask("--looks", type=int, nargs="+", help="the chances with a look at each of these sizes")
 
 
-def _truth(model: "Model", settings: list[str]) -> dict[str, float]:
-    truth = dict(model.fit().estimates.items()) if "fit" in settings else {}
-    for name, sign, value in (each.rpartition("=") for each in settings if each != "fit"):
-        try:
-            truth[name.strip()] = float(value or "nan")
-        except ValueError:
-            raise ModelError(f"--truth takes NAME=NUMBER or the word fit, not {name + sign + value!r}.") from None
-    return {name: value for name, value in truth.items() if f"{name}=" not in settings}
-
-
-def _distribution(text: str | None) -> Any:
-    """A number, a distribution with plain numbers, or else the text itself. Nothing in it is run."""
-    from bayeskit.api import exports
-
-    with contextlib.suppress(ValueError):
-        return None if text is None else float(text)
-    with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError):
-        match ast.parse(text or "", mode="eval").body:
-            case ast.Call(ast.Name(name), arguments, keywords):
-                law = getattr(exports, name, None)
-                if isinstance(law, type) and issubclass(law, exports.Distribution):
-                    named = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
-                    return law(*map(ast.literal_eval, arguments), **named)
-    return text
+def _truth(model: "Model", given: list[str]) -> dict[str, Any]:
+    truth = dict(model.fit().estimates.items()) if "fit" in given else {}
+    truth |= {name: literal(text) for name, text in settings([e for e in given if e != "fit"], "truth").items()}
+    for name, value in truth.items():
+        if not isinstance(value, float) and value != "":
+            raise ModelError(f"--truth takes NAME=NUMBER or the word fit, but {name!r} is {value!r}.")
+    return {name: value for name, value in truth.items() if value != ""}
 
 
 def _plan(options: argparse.Namespace) -> "Plan":
@@ -91,8 +75,8 @@ def _plan(options: argparse.Namespace) -> "Plan":
         options.k[0] if len(options.k) == 1 else options.k,
         _truth(model, options.truth),
         options.seed,
-        censoring=_distribution(options.censoring),
-        baseline=_distribution(options.baseline),
+        censoring=literal(options.censoring),
+        baseline=literal(options.baseline),
         **{name: getattr(options, name) for name in ("kind", "design", "replicates", "workers")},
     )
 

@@ -1,12 +1,14 @@
 """The model that a command is given: a data file with a formula, or a script."""
 
 import argparse
+import ast
 import contextlib
+import re
 import runpy
 import sys
 import traceback
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from bayeskit.cli.streams import tell
 from bayeskit.errors import BayeskitError, ModelError
@@ -29,9 +31,18 @@ FORMULA_OPTIONS = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+FILE_OPTIONS = {
+    "sheet": "of a spreadsheet that has several tables",
+    "encoding": "of a file that is not Unicode or Windows-1252, such as cp1251",
+    "decimal": "the decimal mark, . or , where 1,500 could mean two things",
+}
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
-    group.add_argument("source", type=Path, help="a CSV or TSV file, or a Python script that defines `model`")
+    group.add_argument(
+        "source", type=Path, help="a data file (CSV, xlsx, Parquet, Stata, SAS, SPSS), or a script that defines `model`"
+    )
     group.add_argument("formula", nargs="?", help="with a data file: the model, such as 'y ~ x + group'")
     for name, meaning in FORMULA_OPTIONS.items():
         group.add_argument(f"--{name}", help=meaning)
@@ -42,33 +53,70 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a formula or a number for another parameter, such as 'sigma=~ group' or nu=4",
     )
     group.add_argument("--quadrature", type=int, help="nodes for random effects; 1 is Laplace (default: until stable)")
+    group.add_argument("--prior", action="append", default=[], metavar="NAME=LAW", help="such as 'age=Normal(0, 0.1)'")
+    group.add_argument("--derive", action="append", default=[], metavar="NAME=TARGET", help="such as 'OR=exp(smoke)'")
+    for name, meaning in FILE_OPTIONS.items():
+        group.add_argument(f"--{name}", help=meaning)
+    parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
 
 
 def model_of(options: argparse.Namespace) -> "BaseModel":
     model = _declared(options)
-    if options.quadrature is None:
+    if not (options.quadrature is not None or options.prior or options.derive):
         return model
-    model._problem.require_declared("quadrature=")
-    return cast("Model", model).with_quadrature(options.quadrature)
+    model._problem.require_declared("Each of --quadrature, --prior and --derive")
+    declared = cast("Model", model)
+    if options.quadrature is not None:
+        declared = declared.with_quadrature(options.quadrature)
+    if options.prior:
+        declared = declared.with_priors(
+            {name: literal(text) for name, text in settings(options.prior, "prior").items()}
+        )
+    return declared.derive(**settings(options.derive, "derive"))
+
+
+def settings(given: list[str], flag: str) -> dict[str, str]:
+    """A name may hold = inside its brackets, and a value anywhere."""
+    found = [re.fullmatch(r"((?:[^=(\[]|\([^()]*\)|\[[^][]*\])+)=(.*)", each, re.DOTALL) for each in given]
+    for each, match in zip(given, found, strict=True):
+        if match is None:
+            raise ModelError(f"--{flag} takes NAME=VALUE, not {each!r}.")
+    return {match[1].strip(): match[2].strip() for match in found if match}
+
+
+def literal(text: str | None) -> Any:
+    """A number, a distribution with plain numbers, or else the text itself. Nothing in it is run."""
+    from bayeskit.api import exports
+
+    with contextlib.suppress(ValueError):
+        return None if text is None else float(text)
+    with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        match ast.parse((text or "").removeprefix("bk."), mode="eval").body:
+            case ast.Call(ast.Name(name), arguments, keywords):
+                law = getattr(exports, name, None)
+                if isinstance(law, type) and issubclass(law, exports.Distribution):
+                    named = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
+                    return law(*map(ast.literal_eval, arguments), **named)
+    return text
 
 
 def _declared(options: argparse.Namespace) -> "BaseModel":
     from bayeskit.api.model import formula
+    from bayeskit.tables.files import read
 
     given = {name: getattr(options, name) for name in FORMULA_OPTIONS if getattr(options, name) is not None}
-    for name, _, value in (setting.partition("=") for setting in options.other or ()):
-        if name.strip() in ("text", "data", "quadrature", *FORMULA_OPTIONS):
+    for name, value in settings(options.other or [], "other").items():
+        if name in ("text", "data", "quadrature", *FORMULA_OPTIONS):
             raise ModelError(f"--other is for a family's own parameters, such as sigma, not for {name!r}.")
-        given[name.strip()] = value
-        with contextlib.suppress(ValueError):
-            given[name.strip()] = float(value)
+        given[name] = literal(value)
+    reading = {name: getattr(options, name) for name in FILE_OPTIONS}
     if options.source.suffix.lower() == ".py":
-        if options.formula or given:
+        if options.formula or given or any(reading.values()):
             raise ModelError("A script declares its own model, so it takes no formula or formula options.")
         return _run_script(options.source)
     if options.formula is None:
         raise ModelError(f"Give a formula after the data file: bayeskit {options.command} {options.source} 'y ~ x'.")
-    model = formula(options.formula, options.source, **given)
+    model = formula(options.formula, read(options.source, **reading), **given)
     for caution in model._declaration.cautions:
         tell(f"note: {caution}")
     return model

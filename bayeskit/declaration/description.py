@@ -14,7 +14,7 @@ def describe(declaration: Declaration) -> str:
         origin.heading if origin else "Model": _observations(declaration),
         "Parameters and priors": _parameters(declaration),
         "Derived": [f"{name} = {expression}" for name, expression in declaration.derived.items()],
-        "Data": [*_rows(declaration), *declaration.cautions, *(origin.notes if origin else ())],
+        "Data": [*rows_used(declaration), *declaration.cautions, *(origin.notes if origin else ())],
     }
     return "\n\n".join(
         "\n".join(
@@ -73,7 +73,7 @@ def _parameter(parameter: Parameter) -> str:
     return text + "  (default)" * parameter.prior_is_default
 
 
-def _rows(declaration: Declaration) -> list[str]:
+def rows_used(declaration: Declaration) -> list[str]:
     lines = []
     for name, observed in declaration.observed.items():
         written = declaration.observations[name]

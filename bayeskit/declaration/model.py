@@ -31,12 +31,14 @@ class Origin:
     """What a formula adds to a declaration, and how to repeat it on new data.
 
     `notes` are printed with the model. `cautions`, such as rows that were dropped, go with its results too.
+    `slopes` has each coefficient for which zero is no effect, with the ratio that it is the logarithm of, if any.
     """
 
     heading: str
     cautions: tuple[str, ...]
     notes: tuple[str, ...]
     redeclare: Callable[[frames.Data], "Declaration"]
+    slopes: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,8 +288,7 @@ def _with_resolved_priors(parameters: dict[str, Parameter]) -> dict[str, Paramet
 
 
 def own_frame(data: frames.Data, expressions: list[Expression]) -> pd.DataFrame:
-    frame = frames.as_frame(data)
-    return frames.match_case(frame, columns_in(*expressions)) if frames.is_path(data) else frame.copy()
+    return frames.match_case(frames.as_frame(data), columns_in(*expressions)).copy()
 
 
 def _expressions(observations: Mapping[str, Observation]) -> list[Expression]:

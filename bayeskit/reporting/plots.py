@@ -11,6 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
 from scipy import ndimage, special
 
+from bayeskit.errors import ModelError
 from bayeskit.reporting.text import strength
 from bayeskit.results.comparison import Panel, Relief, Row
 
@@ -50,6 +51,14 @@ def new_axes(count: int) -> list[Axes]:
     rows = math.ceil(count / columns)
     figure = pyplot.figure(figsize=(PANEL_SIZE[0] * columns, PANEL_SIZE[1] * rows), layout="constrained")
     return [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def axes_for(given: Any, count: int, noun: str) -> list[Axes]:
+    """The user's axes, or else new ones."""
+    axes = new_axes(count) if given is None else list(np.ravel(given))
+    if len(axes) != count:
+        raise ModelError(f"ax= must hold {count} axes, one for each {noun}, not {len(axes)}.")
+    return axes
 
 
 def draw_panel(ax: Axes, panel: Panel) -> None:
@@ -101,7 +110,10 @@ def set_axis(ax: Axes, values: np.ndarray, is_logarithmic: bool, is_discrete: bo
 
 
 def _plain_log_ticks(axis: Axis, low: float, high: float) -> None:
-    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
+    subs = (1, 1.5, 2, 3, 5, 7) if high < 15 * low else (1, 2, 5) if high < 2000 * low else (1,)
+    axis.set_major_locator(
+        ticker.LogLocator(subs=subs) if high > 4 * low else ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+    )
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(ticker.NullFormatter())
 

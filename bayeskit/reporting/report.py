@@ -1,25 +1,26 @@
 """The comparison as one HTML file that needs nothing else."""
 
-import base64
-import io
 from collections.abc import Hashable
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
 from bayeskit.reporting import text
-from bayeskit.reporting.plots import PANEL_SIZE, draw_panel
-from bayeskit.results.comparison import Panel, Record
+from bayeskit.reporting.checks import draw_check
+from bayeskit.reporting.forest import draw_forest, forests
+from bayeskit.reporting.pages import embedded, panel_picture, template
+from bayeskit.reporting.plots import PANEL_SIZE
+from bayeskit.reporting.readings import readings, title_of
+from bayeskit.results.comparison import Check, Record
 
 if TYPE_CHECKING:
     import xarray
 
 MOST_SUMMARISED = 60
 MOST_TRACED = 8
+MOST_READ = 12
 
 
 @dataclass(frozen=True)
@@ -33,36 +34,27 @@ class Diagnostics:
 
 
 def render(record: Record) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bayeskit.reporting", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    targets = [(target, list(own)) for target, own in groupby(record.rows, lambda row: row.target)]
-    return environment.get_template("report.html.jinja").render(
-        title=record.title,
-        model=record.model,
-        targets=targets,
-        cells=text.cells,
-        strength=text.strength,
-        pictures=[(panel.target, _picture(panel)) for panel in record.panels],
+    titles = {each.target: title_of(each) for each in record.meanings}
+    forest_pictures = []
+    for forest in forests(record.rows, record.meanings):
+        draw_forest((figure := Figure(forest.size, layout="constrained")).add_subplot(), forest)
+        forest_pictures.append(embedded(figure))
+    found = readings(record.rows, record.meanings)
+    return template("report").render(
+        record=record,
+        readings=found[:MOST_READ],
+        unread=len(found) - MOST_READ,
+        forests=forest_pictures,
+        pictures=[(e.target, panel_picture(replace(e, target=titles.get(e.target, e.target)))) for e in record.panels],
+        checks=[(each.name, _check_picture(each)) for each in record.checks],
         diagnostics=None if record.posterior is None else _diagnostics(record.posterior),
-        versions=record.versions,
-        seed=record.seed or None,
     )
 
 
-def _embedded(figure: Figure, dpi: int) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi)
-    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
-
-def _picture(panel: Panel) -> str:
-    figure = Figure(figsize=PANEL_SIZE, layout="constrained")
-    draw_panel(figure.add_subplot(), panel)
-    return _embedded(figure, dpi=150)
+def _check_picture(check: Check) -> str:
+    figure = Figure(PANEL_SIZE, layout="constrained")
+    draw_check(figure.add_subplot(), check.name, check.sets, check.seen, check.is_whole, "posterior")
+    return embedded(figure)
 
 
 def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
@@ -86,7 +78,7 @@ def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
         visuals = {"trace": {"linewidth": 0.4, "alpha": 0.6}, "title": {"size": 9}, "xlabel": False}
         plot = az.plot_trace(traced, backend="matplotlib", col_wrap=2, visuals=visuals, figure_kwargs=layout)
         figure = plot.viz["figure"].item()
-        traces = _embedded(figure, dpi=110)
+        traces = embedded(figure, dpi=110)
     pyplot.close(figure)
     divergences = int(tree["sample_stats"]["diverging"].sum())
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]

@@ -13,6 +13,8 @@ import pandas as pd
 
 from bayeskit.results.comparison import Row
 
+MOST_LISTED = 200
+
 
 class Text(str):
     """Text that a prompt or a notebook shows as it would print."""
@@ -71,21 +73,30 @@ def _paragraphs(notes: list[str]) -> list[str]:
     return ["", *(textwrap.fill(note, 100, subsequent_indent="    ") for note in notes)] if notes else []
 
 
-def fit_summary(heading: list[str], table: pd.DataFrame, k: float | None, notes: list[str], most: int = 200) -> Text:
+def fit_cells(table: pd.DataFrame, k: float | None) -> tuple[list[str], list[list[str]], list[str]]:
+    """The header, the first rows, and a line on any more."""
     rows = []
-    for name, row in zip(table.index[:most], table.itertuples(index=False), strict=False):
+    for name, row in zip(table.index[:MOST_LISTED], table.itertuples(index=False), strict=False):
         digits = digits_for(row.estimate, 0, 4 * row.se)
         rows.append([str(name), number(row.estimate, digits), number(row.se)])
         if k is not None:
             rows[-1].append(interval(row.estimate, row.lower, row.upper, row.lower_status, row.upper_status))
     header = ["", "estimate", "se", *([] if k is None else [f"1/{k:g} interval"])]
-    more = [f"… and {len(table) - most:,} more"] * (len(table) > most)
+    return header, rows, [f"… and {len(table) - MOST_LISTED:,} more"] * (len(table) > MOST_LISTED)
+
+
+def fit_summary(heading: list[str], table: pd.DataFrame, k: float | None, notes: list[str]) -> Text:
+    header, rows, more = fit_cells(table, k)
+    notes = [*table.attrs.get("notes", ()), *notes]
     return Text("\n".join([*heading, "", *aligned(header, rows, {1, 2}), *more, *_paragraphs(notes)]))
 
 
+def note_marks(rows: list[Row]) -> dict[str, str]:
+    return {note: f"[{index}]" for index, note in enumerate(dict.fromkeys(row.note for row in rows if row.note), 1)}
+
+
 def as_table(rows: list[Row]) -> str:
-    marks = {note: f"[{index}]" for index, note in enumerate(dict.fromkeys(row.note for row in rows if row.note), 1)}
-    lines, previous = [], None
+    marks, lines, previous = note_marks(rows), [], None
     for row in rows:
         target, previous = row.target * (row.target != previous), row.target
         lines.append([target, row.paradigm, row.method, *cells(row), strength(row), marks.get(row.note, "")])

@@ -1,5 +1,6 @@
 """The rows of a comparison, and what is drawn for each target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,8 +54,65 @@ class Relief:
 
 
 @dataclass(frozen=True, slots=True)
+class Meaning:
+    """What a reading of one target needs, beside the rows of its likelihood of this `kind`.
+
+    `null` is its value of no effect, if it has one. `null_log` is the relative log-likelihood there, and `above` the
+    posterior probability of more. The target is the `ratio` of that name or, if it `is_logarithm`, the log of it.
+    """
+
+    target: str
+    kind: str
+    null: float = np.nan
+    null_log: float = np.nan
+    above: float = np.nan
+    ratio: str = ""
+    is_logarithm: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """An outcome as it was `seen`, and data `sets` from the posterior. Each is sorted, and thinned if it is long."""
+
+    name: str
+    sets: NDArray[np.float64]
+    seen: NDArray[np.float64]
+    is_whole: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Statistic:
+    """One of an outcome: as `observed`, and over data sets from the posterior, of which a share lies `above` that."""
+
+    outcome: str
+    statistic: str
+    observed: float
+    median: float
+    lower: float
+    upper: float
+    above: float
+
+    @property
+    def is_unusual(self) -> bool:
+        return min(self.above, 1 - self.above) < 0.025
+
+
+@dataclass(frozen=True, slots=True)
+class Sensitivity:
+    """How much a target's posterior moves as the `prior`, or the `likelihood`, is raised to a power."""
+
+    target: str
+    prior: float
+    likelihood: float
+    diagnosis: str
+
+
+@dataclass(frozen=True, slots=True)
 class Record:
-    """A whole comparison. `model` is its description, `seed` may be empty, and `posterior` is a DataTree or None."""
+    """A whole comparison. `model` is its description, `seed` may be empty, and `posterior` is a DataTree or None.
+
+    `omissions` say why any check of the posterior is absent.
+    """
 
     title: str
     model: str
@@ -64,3 +122,10 @@ class Record:
     rows: list[Row]
     panels: list[Panel]
     posterior: Any
+    question: str = ""
+    rows_used: tuple[str, ...] = ()
+    meanings: Sequence[Meaning] = ()
+    checks: Sequence[Check] = ()
+    statistics: Sequence[Statistic] = ()
+    sensitivities: Sequence[Sensitivity] = ()
+    omissions: tuple[str, ...] = ()

@@ -2,7 +2,8 @@
 
 import hashlib
 import io
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,20 +12,23 @@ import numpy as np
 import xarray as xr
 
 from bayeskit.errors import DataError
-from bayeskit.results.comparison import Panel, Record, Row
+from bayeskit.results.comparison import Check, Meaning, Panel, Record, Row, Sensitivity, Statistic
 from bayeskit.results.curve_table import CurveTable
 from bayeskit.results.interval import End, Interval
 from bayeskit.storage.files import write_atomically
 
-FORMAT_VERSION = 1
+# The latest of each content. A later format has only added to the earlier ones.
+FORMAT_VERSIONS = {"curve": 1, "comparison": 2}
+READABLE = ("1", "2")
 CURVE_TEXT = ("target", "kind", "method", "note")
 CURVE_NUMBERS = ("estimate", "se", "centre", "unit", "error")
-ROW_TEXT = ("target", "paradigm", "method", "lower_status", "upper_status", "note")
+TEXTS, LINES = ("title", "model", "versions", "seed", "question"), ("cautions", "rows_used", "omissions")
+TABLES = {"meanings": Meaning, "statistics": Statistic, "sensitivities": Sensitivity}
 
 
 def write(path: Path, result: CurveTable | Record) -> None:
     tree = _curve_tree(result) if isinstance(result, CurveTable) else _comparison_tree(result)
-    tree.attrs["bayeskit_format"] = FORMAT_VERSION
+    tree.attrs["bayeskit_format"] = FORMAT_VERSIONS[tree.attrs["content"]]
     tree.attrs["checksum"] = _checksum(tree)
     write_atomically(path, bytes(tree.to_netcdf(engine="h5netcdf")))
 
@@ -38,7 +42,7 @@ def read(path: Path) -> CurveTable | Record:
             io.BytesIO(path.read_bytes()), engine="h5netcdf", decode_times=False, decode_timedelta=False
         ) as opened:
             version = str(opened.attrs.get("bayeskit_format", ""))
-            tree = opened.load() if version == str(FORMAT_VERSION) else None
+            tree = opened.load() if version in READABLE else None
     except Exception as error:  # The HDF5 library raises all manner of things for a damaged file.
         raise DataError(
             f"Cannot read {path}: it is damaged, or is not a netCDF file ({' '.join(str(error).split())[:120]}). "
@@ -47,7 +51,7 @@ def read(path: Path) -> CurveTable | Record:
     if not version:
         raise DataError(f"{path} was not saved by bayeskit: it has no format version. Open it with xarray.")
     if tree is None:
-        raise DataError(f"{path} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade bayeskit.")
+        raise DataError(f"{path} has format {version}, and this release reads up to {READABLE[-1]}. Upgrade bayeskit.")
     if str(tree.attrs.get("checksum")) != _checksum(tree):
         raise DataError(f"{path} is damaged or was edited: its checksum does not match. Copy or save it again.")
     try:
@@ -72,8 +76,23 @@ def _checksum(tree: xr.DataTree) -> str:
     return digest.hexdigest()
 
 
-def _text(values: list[Any]) -> np.ndarray:
-    return np.array([value or "" for value in values], dtype=str)
+def _as_table(sort: type, items: Sequence[Any]) -> xr.Dataset:
+    def column(name: str, kind: Any) -> np.ndarray:
+        values = [getattr(item, name) for item in items]
+        return (
+            np.array(values, dtype=float) if kind in (float, bool) else np.array([e or "" for e in values], dtype=str)
+        )
+
+    return xr.Dataset({each.name: ("row", column(each.name, each.type)) for each in fields(sort)})
+
+
+def _from_table(sort: type, table: Any) -> list[Any]:
+    columns = [table[each.name].to_numpy().astype(bool if each.type is bool else object) for each in fields(sort)]
+    return [sort(*values) for values in zip(*(column.tolist() for column in columns), strict=True)]
+
+
+def _children(tree: xr.DataTree, name: str) -> list[Any]:
+    return [tree[f"{name}/{index}"] for index in range(len(tree[name].children) if name in tree else 0)]
 
 
 def _curve_tree(table: CurveTable) -> xr.DataTree:
@@ -113,12 +132,12 @@ def _curve(tree: xr.DataTree) -> CurveTable:
 
 
 def _comparison_tree(record: Record) -> xr.DataTree:
-    columns = {each.name: [getattr(row, each.name) for row in record.rows] for each in fields(Row)}
-    facts = {"title": record.title, "model": record.model, "versions": record.versions, "seed": record.seed}
-    groups = {
-        "/": xr.Dataset(attrs={"content": "comparison", "cautions": "\n".join(record.cautions), **facts}),
-        "table": xr.Dataset({name: ("row", _text(own) if name in ROW_TEXT else own) for name, own in columns.items()}),
-    }
+    facts = {name: getattr(record, name) for name in TEXTS} | {name: "\n".join(getattr(record, name)) for name in LINES}
+    groups = {"/": xr.Dataset(attrs={"content": "comparison", **facts}), "table": _as_table(Row, record.rows)}
+    groups |= {name: _as_table(sort, own) for name, sort in TABLES.items() if (own := getattr(record, name))}
+    for index, check in enumerate(record.checks):
+        arrays = {"sets": (("set", "rank"), check.sets), "seen": ("rank", check.seen)}
+        groups[f"checks/{index}"] = xr.Dataset(arrays, attrs={"outcome": check.name, "is_whole": int(check.is_whole)})
     for index, panel in enumerate(record.panels):
         variables: dict[str, Any] = {"likelihood": (("kind", "value"), np.array(list(panel.curves.values())))}
         if panel.draws is not None:
@@ -136,28 +155,32 @@ def _comparison_tree(record: Record) -> xr.DataTree:
 
 
 def _comparison(tree: xr.DataTree) -> Record:
-    columns = {each.name: tree["table"][each.name].to_numpy().tolist() for each in fields(Row)}
-    for name in ("lower_status", "upper_status"):
-        columns[name] = [status or None for status in columns[name]]
-    rows = [Row(*values) for values in zip(*columns.values(), strict=True)]
-    panels = []
-    for index in range(len(tree["curves"].children) if "curves" in tree else 0):
-        node = tree[f"curves/{index}"]
-        panels.append(
-            Panel(
-                str(node.attrs["target"]),
-                node["value"].to_numpy(),
-                dict(zip(node["kind"].to_numpy().tolist(), node["likelihood"].to_numpy(), strict=True)),
-                node["draws"].to_numpy() if "draws" in node else None,
-                [row for row in rows if row.target == node.attrs["target"]],
-                bool(node.attrs["is_logarithmic"]),
-                bool(node.attrs["is_discrete"]),
-            )
+    rows = [
+        replace(row, lower_status=row.lower_status or None, upper_status=row.upper_status or None)
+        for row in _from_table(Row, tree["table"])
+    ]
+    panels = [
+        Panel(
+            str(node.attrs["target"]),
+            node["value"].to_numpy(),
+            dict(zip(node["kind"].to_numpy().tolist(), node["likelihood"].to_numpy(), strict=True)),
+            node["draws"].to_numpy() if "draws" in node else None,
+            [row for row in rows if row.target == node.attrs["target"]],
+            bool(node.attrs["is_logarithmic"]),
+            bool(node.attrs["is_discrete"]),
         )
+        for node in _children(tree, "curves")
+    ]
+    checks = [
+        Check(
+            str(node.attrs["outcome"]), node["sets"].to_numpy(), node["seen"].to_numpy(), bool(node.attrs["is_whole"])
+        )
+        for node in _children(tree, "checks")
+    ]
     posterior: Any = tree["sampling"].copy() if "sampling" in tree else None
     if posterior is not None:
         posterior.name = None
-    title, model, versions, seed, cautions = (
-        str(tree.attrs[name]) for name in ("title", "model", "versions", "seed", "cautions")
-    )
-    return Record(title, model, tuple(cautions.splitlines()), versions, seed, rows, panels, posterior)
+    facts: dict[str, Any] = {name: str(tree.attrs.get(name, "")) for name in TEXTS}
+    facts |= {name: tuple(str(tree.attrs.get(name, "")).splitlines()) for name in LINES}
+    facts |= {name: _from_table(sort, tree[name]) for name, sort in TABLES.items() if name in tree}
+    return Record(rows=rows, panels=panels, posterior=posterior, checks=checks, **facts)

@@ -1,126 +1,105 @@
-"""Reading delimited text as people save it."""
+"""A table from a file of any format that statisticians keep their data in."""
 
-import csv
-import io
-import re
-from collections import Counter
-from itertools import islice
+import codecs
+import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from bayeskit.errors import DataError, listing
+from bayeskit.errors import BayeskitError, DataError, ModelError, listing, suggestion
+from bayeskit.tables.cells import LINES_EXAMINED, header_of, plain, tidied, with_integers
+from bayeskit.tables.delimited import read_delimited
 
-SEPARATORS = ("\t", ";", ",", "|")
-LINES_EXAMINED = 200
-# "None" is left out on purpose: it is a common name for a level, such as a treatment.
-MISSING = ["", ".", "NA", "N/A", "#N/A", "NaN", "NULL", "na", "n/a", "nan", "null"]
-DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?", re.ASCII)
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})?|0")
-NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+# The key in a frame's `attrs` that lets its headers be matched without regard to case.
+FROM_FILE = "from_file"
+SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+COLUMNAR = (".parquet", ".pq", ".feather", ".arrow")
+# Those of Stata, SAS and SPSS, with the name of pyreadstat's reader.
+LABELLED = {".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport", ".sav": "sav", ".zsav": "sav", ".por": "por"}
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """Read a CSV or TSV file. Each row is labelled with its line in the file."""
-    text = _text(path)
+def read(
+    path: str | os.PathLike[str], *, sheet: str | None = None, encoding: str | None = None, decimal: str | None = None
+) -> pd.DataFrame:
+    """A data file as a frame, just as a model would read it from its path.
+
+    The suffix says whether it is a spreadsheet, Parquet, Stata, SAS or SPSS; anything else is delimited text.
+    `sheet` chooses among several. `encoding` is needed beyond Unicode and Windows-1252, and `decimal` (`"."` or `","`)
+    where a number such as 1,500 could mean two things.
+    """
+    path, suffix = Path(path), Path(path).suffix.lower()
+    _check_options(suffix, sheet, encoding, decimal)
     try:
-        separator, header_line, header = _layout(text, path)
-        frame = pd.read_csv(
-            io.StringIO(text),
-            sep=separator,
-            header=0,
-            skiprows=header_line,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            keep_default_na=False,
-            na_values=MISSING,
-            low_memory=False,
+        path.open("rb").close()
+        if suffix in SHEETS:
+            frame = _sheet(path, sheet, decimal)
+        elif suffix in COLUMNAR:
+            frame = (pd.read_parquet if suffix in (".parquet", ".pq") else pd.read_feather)(path)
+        else:
+            frame = _labelled(path, encoding) if suffix in LABELLED else read_delimited(path, encoding, decimal)
+    except (BayeskitError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # Each reader has errors of its own for a damaged file.
+        reason = getattr(error, "strerror", None) or f"it is damaged, or is not a {suffix} file ({plain(error)[:120]})"
+        raise DataError(f"Cannot read {path}: {reason}.") from None
+    frame.attrs[FROM_FILE] = True
+    return frame
+
+
+def _check_options(suffix: str, sheet: str | None, encoding: str | None, decimal: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise ModelError(f"decimal= must be '.' or ',', not {decimal!r}.")
+    if sheet is not None and suffix not in SHEETS:
+        raise ModelError(f"sheet= is for a spreadsheet, whose name ends in one of {listing(SHEETS)}.")
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except (LookupError, TypeError):
+        raise ModelError(f"There is no encoding {encoding!r}. Give encoding= a name such as 'cp1251'.") from None
+
+
+def _sheet(path: Path, name: str | None, decimal: str | None) -> pd.DataFrame:
+    """Each row is labelled with its number in the sheet."""
+    with pd.ExcelFile(path, engine="calamine") as book:
+        if name is not None and name not in book.sheet_names:
+            raise DataError(f"{path.name} has no sheet {name!r}. {suggestion(name, book.sheet_names)}")
+        sheets = pd.read_excel(
+            book, None if name is None else [name], header=None, dtype=object, keep_default_na=False, na_values=[""]
         )
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise DataError(
-            f"The rows of {path.name} do not line up ({str(error).strip()}). Quote any cell that holds the separator."
-        ) from None
-    if not isinstance(frame.index, pd.RangeIndex):
-        raise DataError(f"The rows of {path.name} have more cells than its header has names. Name every column.")
-    repeated = [name for name, count in Counter(header).items() if name and count > 1]
-    if repeated:
-        raise DataError(f"{path.name} has more than one column named {listing(repeated)}. Rename one.")
-    frame.columns = [str(name).strip() for name in frame.columns]
-    frame.index = pd.RangeIndex(header_line + 2, header_line + 2 + len(frame), name="line")
+    filled = {title: cells.dropna(axis=1, how="all") for title, cells in sheets.items() if cells.notna().any(axis=None)}
+    # A sheet of notes has a single column.
+    tables = {title: cells for title, cells in filled.items() if cells.shape[1] > 1} or filled
+    if len(tables) != 1:
+        choice = f"tables in the sheets {listing(tables)}. Choose one with bk.read(path, sheet=...)"
+        raise DataError(f"{path.name} has {choice if tables else 'no header and no rows: it is empty'}.")
+    (cells,) = tables.values()
+    rows = cells.head(LINES_EXAMINED).fillna("").map(plain).to_numpy().tolist()
+    header = header_of(rows, cells.shape[1], path.name)
+    frame = cells.iloc[header + 1 :].infer_objects()
+    frame.columns = [title or f"Unnamed: {index}" for index, title in enumerate(rows[header])]
+    return tidied(frame.set_axis(frame.index + 1), decimal, ".")
+
+
+def _labelled(path: Path, encoding: str | None) -> pd.DataFrame:
+    """Rows are numbered from 1, as these programs show them."""
+    import pyreadstat
+
+    reader = getattr(pyreadstat, f"read_{LABELLED[path.suffix.lower()]}")
+    frame, facts = reader(str(path), **({"encoding": encoding} if encoding else {}))
     for name in frame.columns:
-        if not pd.api.types.is_numeric_dtype(frame[name]):
-            frame[name] = _tidy_text(frame[name], separator)
-    return frame.dropna(how="all").apply(_restore_integers)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(
-            f"{path.name} is not UTF-8 text (byte {error.start:,}). Save it with the encoding 'CSV UTF-8', "
-            "or read it with pandas and pass the frame."
-        ) from None
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _layout(text: str, path: Path) -> tuple[str, int, list[str]]:
-    """The separator that cuts most rows alike, and the position and cells of the header."""
-    best: tuple[tuple[bool, int], str, int, list[list[str]]] | None = None
-    for separator in SEPARATORS:
-        records = islice(csv.reader(io.StringIO(text), delimiter=separator), LINES_EXAMINED)
-        rows = [[cell.strip() for cell in record] for record in records]
-        widths = Counter(len(row) for row in rows if any(row))
-        if not widths:
-            continue
-        width, count = max(widths.items(), key=lambda item: (item[1], item[0]))
-        score = (width > 1 and any(len(row) == width and _is_words(row) for row in rows), count)
-        if best is None or score > best[0]:
-            best = (score, separator, width, rows)
-    if best is None:
-        raise DataError(f"{path.name} is empty: it has no header and no rows.")
-    _, separator, width, rows = best
-    filled = [sum(map(bool, row)) for row in rows]
-    # A title fills a cell or two, even when a spreadsheet pads it to the table's width.
-    enough = max(min(2, max(filled)), max(filled) / 2)
-    for position, row in enumerate(rows):
-        if len(row) >= width - 1 and filled[position] >= enough and not row[0].startswith("#"):
-            following = rows[position + 1 : position + 2]
-            if len(row) < width and following and (len(following[0]) < width or _is_words(following[0])):
-                continue
-            if not any(cell and not NUMBER.fullmatch(cell) for cell in row):
-                break
-            return separator, position, row
-    raise DataError(f"{path.name} has no header. Put the column names on the line above the data.")
-
-
-def _is_words(row: list[str]) -> bool:
-    return any(row) and sum(bool(NUMBER.fullmatch(cell)) for cell in row) <= len(row) // 4
-
-
-def _tidy_text(column: pd.Series, separator: str) -> pd.Series:
-    """Strip padding, and read as numbers what only padding or a decimal comma had made text."""
-    cells = column.astype("str").str.strip()
-    cells = cells.mask(cells.isin(MISSING))
-    distinct = cells.dropna().unique()
-    if all(DECIMAL_COMMA.fullmatch(cell) for cell in distinct):
-        with_comma = [cell for cell in distinct if "," in cell]
-        if with_comma and separator != ";" and all(THOUSANDS.fullmatch(cell) for cell in distinct):
-            raise DataError(
-                f"Column {column.name!r} holds {with_comma[0]!r}, where the comma may mark decimals or "
-                "thousands. Save the numbers with a decimal point and no thousands separator."
+        if pd.api.types.infer_dtype(frame[name]) == "string":
+            frame[name] = frame[name].str.strip().replace("", np.nan)
+        else:
+            frame[name] = _with_labels(
+                with_integers(frame[name].infer_objects()), facts.variable_value_labels.get(name, {})
             )
-        return pd.to_numeric(cells.str.replace(",", "."))
-    if all(cell.casefold() in ("true", "false") for cell in distinct):
-        return cells.str.casefold().map({"true": 1.0, "false": 0.0})
-    try:
-        return pd.to_numeric(cells)
-    except ValueError:
-        return cells
+    return frame.set_axis(frame.index + 1)
 
 
-def _restore_integers(column: pd.Series) -> pd.Series:
-    """Empty rows turn integers into floats, which would rename the level 1 as 1.0."""
-    whole = column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all()
-    return column.astype("int64") if whole else column
+def _with_labels(codes: pd.Series, labels: dict[float, str]) -> pd.Series:
+    """Codes that all have labels are a factor, in the codes' order. Those of 0 and 1 serve as they are."""
+    used = np.sort(codes.dropna().unique()).tolist() if labels else []
+    if {*used} <= {0, 1} or not all(code in labels for code in used):
+        return codes
+    words = {code: plain(labels[code]) for code in used}
+    return codes.map(words).astype(pd.CategoricalDtype(list(dict.fromkeys(words.values())), ordered=True))

@@ -1,19 +1,24 @@
 """Frames from what users pass, and checked columns from frames."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
 from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
-from bayeskit.errors import DataError, listing, suggestion
-from bayeskit.tables.files import read_table
+from bayeskit.errors import DataError, DataWarning, listing, suggestion, warn
+from bayeskit.tables.cells import WRITTEN, plain
+from bayeskit.tables.files import FROM_FILE, read
 
 type Data = Any
-"""A pandas or polars frame, a mapping from names to arrays, or the path of a CSV or TSV file."""
+"""A pandas or polars frame, a mapping from names to arrays, or the path of a file that `read` takes."""
+
+DAY = pd.Timedelta(days=1)
+LOCAL_DATE = re.compile(r"\d{1,4}[-/. ]+(\d{1,2}|[^\W\d]{3,9})[-/. ]+\d{2,4}( .*)?|[^\W\d]{3,9}\.? \d{1,2},? \d{4}")
 
 
 def is_path(data: Data) -> TypeGuard[str | os.PathLike[str]]:
@@ -23,7 +28,7 @@ def is_path(data: Data) -> TypeGuard[str | os.PathLike[str]]:
 def as_frame(data: Data) -> pd.DataFrame:
     """The data as a pandas frame, which may share memory with them."""
     if is_path(data):
-        return read_table(Path(data))
+        return read(data)
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, Mapping):
@@ -48,14 +53,14 @@ def _from_mapping(data: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def match_case(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """Respell the headers that differ from one of `names` only by letter case."""
-    wanted = set(names)
+    """In a frame that came from a file, respell the headers that differ from one of `names` only by letter case."""
+    wanted = set(names) if frame.attrs.get(FROM_FILE) else set()
     spelling = {}
     for name in wanted.difference(frame.columns):
-        alike = [header for header in frame.columns if header.casefold() == name.casefold()]
+        alike = [header for header in frame.columns if str(header).casefold() == plain(name).casefold()]
         if len(alike) == 1 and alike[0] not in wanted:
             spelling[alike[0]] = name
-    return frame.rename(columns=spelling)
+    return frame.rename(columns=spelling) if spelling else frame
 
 
 def column(frame: pd.DataFrame | None, name: str) -> pd.Series:
@@ -89,13 +94,24 @@ def require_complete(values: pd.Series) -> None:
         )
 
 
+def is_temporal(values: pd.Series) -> bool:
+    return values.dtype.kind in "mM" or (
+        values.dtype == object and infer_dtype(values) in ("date", "datetime", "timedelta")
+    )
+
+
+def _in_days(values: pd.Series) -> pd.Series:
+    if values.dtype.kind == "m" or infer_dtype(values) == "timedelta":
+        return pd.to_timedelta(values) / DAY
+    return (pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")) / DAY
+
+
 def numbers(values: pd.Series) -> np.ndarray:
-    """A column as finite floats."""
-    if values.dtype.kind in "mMc":
-        raise DataError(
-            f"Column {values.name!r} holds {values.dtype} values. Turn them into plain numbers first, "
-            "such as days since a start."
-        )
+    """A column as finite floats. Durations are in days, and dates in days since 1970."""
+    if values.dtype.kind == "c":
+        raise DataError(f"Column {values.name!r} holds complex numbers. Give their real parts, or their sizes.")
+    if is_temporal(values):
+        values = _in_days(values)
     if values.dtype.kind not in "biuf":
         require_complete(values)
         parsed = pd.to_numeric(values.astype(object), errors="coerce")
@@ -114,6 +130,8 @@ def numbers(values: pd.Series) -> np.ndarray:
 
 def _not_a_number(values: pd.Series, faulty: np.ndarray, remedy: str) -> DataError:
     first = int(faulty.argmax())
+    if all(pattern.fullmatch(str(values.iloc[first])) for pattern in WRITTEN.values()):
+        remedy = "Its mark may stand for decimals or thousands. Save plain numbers, or use bk.read(path, decimal=...)."
     return DataError(
         f"Column {values.name!r} should hold numbers, but {place(values.index, first)} "
         f"holds {values.iloc[first]!r}. {remedy}"
@@ -123,11 +141,20 @@ def _not_a_number(values: pd.Series, faulty: np.ndarray, remedy: str) -> DataErr
 def reject_stray_words(values: pd.Series) -> None:
     """Refuse to read as a factor a column that is evidently numbers with a slip in it."""
     codes, distinct = pd.factorize(values)
+    dates = np.array([bool(LOCAL_DATE.fullmatch(str(cell))) for cell in distinct])
+    if dates[codes].mean() > 0.5:
+        first = int(dates[codes].argmax() if dates.all() else dates[codes].argmin())
+        raise DataError(
+            f"Column {values.name!r} holds dates as text, and {place(values.index, first)} holds "
+            f"{values.iloc[first]!r}. Write each as in 2024-01-31, or write C({values.name}) if they are a factor."
+        )
     words = np.array([not _reads_as_number(cell) for cell in distinct])
     if words[codes].mean() < 0.5:
         remedy = f"Correct that cell, or write C({values.name}) if the column is a factor."
         if words.any():
             raise _not_a_number(values, words[codes], remedy)
+        if (marked := pd.Series(distinct).astype("str").str.contains(r"\d[.,]\d{3}$").to_numpy()).any():
+            raise _not_a_number(values, marked[codes], remedy)
         raise DataError(
             f"Column {values.name!r} holds numbers stored as text, such as {distinct[0]!r}. Convert them "
             f"to numbers, or write C({values.name}) if the column is a factor."
@@ -146,20 +173,29 @@ def factor(values: pd.Series) -> pd.Categorical:
     """A column's levels that occur: in their declared order if they have one, and otherwise sorted."""
     require_complete(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return values.array.remove_unused_categories()
+        declared = values.array.remove_unused_categories()
+        if alike := _alike(declared.categories):
+            warn(f"Column {values.name!r} has the levels {alike}, which are taken as different groups.", DataWarning)
+        return declared
     codes, levels = _counted(values) or pd.factorize(values, sort=True)
     if levels.dtype.kind == "f" and (levels % 1 == 0).all():
         levels = levels.astype("int64")
-    if levels.dtype.kind not in "biufmM":
-        folded = pd.Index([unicodedata.normalize("NFKC", str(level)).strip(" \t.").casefold() for level in levels])
-        if folded.has_duplicates:
-            alike = levels[folded == folded[folded.duplicated()][0]]
-            raise DataError(
-                f"Column {values.name!r} has levels that differ only by case or spaces (or a full stop, or "
-                f"encoding): {listing(alike)}. "
-                "Spell them alike, or make the column categorical if they are different groups."
-            )
+    if alike := _alike(levels):
+        raise DataError(
+            f"Column {values.name!r} has levels that differ only by case or spaces (or a full stop, or encoding): "
+            f"{alike}. Spell them alike, or make the column categorical if they are different groups."
+        )
     return pd.Categorical.from_codes(codes, levels, validate=False)
+
+
+def _alike(levels: pd.Index) -> str:
+    """The first levels that may be one, as a listing."""
+    if levels.dtype.kind in "biufmM":
+        return ""
+    folded = pd.Index(
+        [plain(unicodedata.normalize("NFKC", str(each))).replace(" ", "").strip(".").casefold() for each in levels]
+    )
+    return listing(levels[folded == folded[folded.duplicated()][0]]) if folded.has_duplicates else ""
 
 
 def _counted(values: pd.Series) -> tuple[np.ndarray, pd.Index] | None:

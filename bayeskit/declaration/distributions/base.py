@@ -234,6 +234,7 @@ class Family:
     `outcome` is `number`, or says how words are read: `binary`, `ordered` (`build` then takes the predictor and
     `cut`) or `categories` (it takes a list of predictors). A `hazard` has no intercept.
     `typical` turns outcomes into rough mean responses, for scaling the default priors.
+    `ratio` is what a coefficient's exponential is called under a log link.
     """
 
     name: str
@@ -244,3 +245,4 @@ class Family:
     needs_trials: bool = False
     outcome: str = "number"
     typical: Callable[[Array], Array] | None = None
+    ratio: str = "mean ratio"

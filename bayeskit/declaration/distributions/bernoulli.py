@@ -57,4 +57,6 @@ class Bernoulli(Distribution):
         return p
 
 
-FAMILY = Family("bernoulli", Bernoulli, binomial.FAMILY.links, strata_links=("logit",), outcome="binary")
+FAMILY = Family(
+    "bernoulli", Bernoulli, binomial.FAMILY.links, strata_links=("logit",), outcome="binary", ratio="risk ratio"
+)

@@ -90,4 +90,5 @@ FAMILY = Family(
     links=("logit", "probit", "cloglog", "log", "identity"),
     strata_links=("logit",),
     needs_trials=True,
+    ratio="risk ratio",
 )

@@ -20,4 +20,11 @@ class Cox(Distribution):
         return apply("exp", log_hazard)
 
 
-FAMILY = Family("cox", lambda hazard: Cox(hazard.children[0]), ("log",), strata_links=("log",), outcome="hazard")
+FAMILY = Family(
+    "cox",
+    lambda hazard: Cox(hazard.children[0]),
+    ("log",),
+    strata_links=("log",),
+    outcome="hazard",
+    ratio="hazard ratio",
+)

@@ -96,4 +96,4 @@ class ShiftedExponential(Distribution):
         return shift + 1 / lam
 
 
-FAMILY = Family("exponential", lambda mean: Exponential(scale=mean), links=("log",))
+FAMILY = Family("exponential", lambda mean: Exponential(scale=mean), links=("log",), ratio="time ratio")

@@ -65,4 +65,5 @@ FAMILY = Family(
     lambda median, sigma: LogNormal(median.children[0], sigma),
     ("log",),
     {"sigma": Extra(HalfNormal, is_linked=True)},
+    ratio="time ratio",
 )

@@ -75,4 +75,6 @@ class NegativeBinomial(Distribution):
         return mu
 
 
-FAMILY = Family("negative_binomial", NegativeBinomial, ("log",), {"alpha": Extra(lambda _: LogNormal(1.0, 2.5))})
+FAMILY = Family(
+    "negative_binomial", NegativeBinomial, ("log",), {"alpha": Extra(lambda _: LogNormal(1.0, 2.5))}, ratio="rate ratio"
+)

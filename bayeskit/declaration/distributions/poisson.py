@@ -65,4 +65,4 @@ class Poisson(Distribution):
         return mu
 
 
-FAMILY = Family("poisson", Poisson, links=("log", "identity"), strata_links=("log",))
+FAMILY = Family("poisson", Poisson, links=("log", "identity"), strata_links=("log",), ratio="rate ratio")

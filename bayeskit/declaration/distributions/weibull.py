@@ -60,5 +60,9 @@ class Weibull(Distribution):
 
 
 FAMILY = Family(
-    "weibull", lambda scale, shape: Weibull(shape, scale), ("log",), {"shape": Extra(lambda _: LogNormal(0.3, 1.5))}
+    "weibull",
+    lambda scale, shape: Weibull(shape, scale),
+    ("log",),
+    {"shape": Extra(lambda _: LogNormal(0.3, 1.5))},
+    ratio="time ratio",
 )

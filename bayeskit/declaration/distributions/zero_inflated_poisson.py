@@ -83,4 +83,5 @@ FAMILY = Family(
     lambda mean, psi: ZeroInflatedPoisson(psi, mean),
     ("log",),
     {"psi": Extra(lambda _: Uniform(0, 1), UNIT)},
+    ratio="rate ratio",
 )

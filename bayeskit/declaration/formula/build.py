@@ -11,7 +11,7 @@ from bayeskit.declaration.distributions.base import Distribution, Family
 from bayeskit.declaration.expressions import Column, apply, as_expression
 from bayeskit.declaration.formula.bars import Bar
 from bayeskit.declaration.formula.design import Design, build_design
-from bayeskit.declaration.formula.families import INVERSE_LINKS, family_and_link
+from bayeskit.declaration.formula.families import INVERSE_LINKS, family_and_link, ratio_noun
 from bayeskit.declaration.formula.parsing import Parsed, parse
 from bayeskit.declaration.formula.parts import Part
 from bayeskit.declaration.formula.priors import default_priors
@@ -68,10 +68,11 @@ class Formula:
         title = f"{family.name[0].upper()}{family.name[1:].replace('_', ' ')} {sort} with {link} link"
         cautions += _cautions(family, parsed, design, labels)
         notes = dict.fromkeys(note for part in parts for note in _design_notes(part.design))
+        heading, slopes = f"{title}: {' '.join(self.text.split())}", _slopes(parts, ratio_noun(family, link))
         return replace(
             declaration,
             parameters=default_priors(declaration, family, link, parts, self.columns.get("offset")),
-            origin=Origin(f"{title}: {' '.join(self.text.split())}", tuple(cautions), tuple(notes), self.declare),
+            origin=Origin(heading, tuple(cautions), tuple(notes), self.declare, slopes),
         )
 
     def _check_options(self, family: Family) -> None:
@@ -119,9 +120,7 @@ class Formula:
         if parsed.outcome.expr in predictors:
             raise ModelError(f"{parsed.outcome.expr!r} is on both sides of the formula. Remove it from the right.")
         names = list(dict.fromkeys([*outcome, *predictors, *parsed.strata, *reserved]))
-        if frames.is_path(source):
-            frame = frames.match_case(frame, names)
-        data, notes = usable_rows(frame, names, self.columns.get("weights"), self.missing)
+        data, notes = usable_rows(frames.match_case(frame, names), names, self.columns.get("weights"), self.missing)
         return parsed, formulas, with_event(with_outcome(data, parsed), self.columns.get("event")), notes
 
     def _own_parameters(self, family: Family, labels: tuple[Any, ...] | None) -> list[Parameter]:
@@ -166,7 +165,10 @@ def _check_terms(family: Family, link: str, parsed: Parsed) -> None:
 
 
 def _cautions(family: Family, parsed: Parsed, design: Design, labels: tuple[Any, ...] | None) -> list[str]:
-    cautions, outcome = [], parsed.outcome.expr
+    outcome = parsed.outcome.expr
+    numeric = [outcome, *(name for name, levels in design.levels.items() if levels is None)]
+    timed = [name for name in numeric if frames.is_temporal(design.source[name])]
+    cautions = [f"Dates and durations count in days, and dates from 1970: {listing(timed)}."] * bool(timed)
     if labels:
         wordings = {
             "binary": f"The event is {outcome} = {str(labels[1])!r}, against {str(labels[0])!r}.",
@@ -207,6 +209,17 @@ def _parameters(parsed: Parsed, parts: list[Part], own: list[Parameter]) -> dict
         by = parsed.strata[0] if len(parsed.strata) == 1 else parsed.strata
         parameters[name] = Parameter(name, by=by, eliminated=True)
     return parameters
+
+
+def _slopes(parts: list[Part], noun: str) -> dict[str, str]:
+    """Without an intercept or a baseline, a factor's coefficients are levels and not contrasts."""
+    return {
+        coefficient.name: "" if part.extra or not noun else f"ratio of {noun}s" if ":" in term else noun
+        for part in parts
+        if part.has_baseline or "Intercept" in part.design.terms
+        for coefficient, term in zip(part.coefficients, part.design.terms, strict=True)
+        if term != "Intercept"
+    }
 
 
 def _design_notes(design: Design) -> list[str]:

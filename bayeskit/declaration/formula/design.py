@@ -113,7 +113,7 @@ def build_design(parsed: Parsed, data: pd.DataFrame) -> Design:
             values = values.infer_objects()
         if only_coded or isinstance(values.dtype, pd.CategoricalDtype):
             columns[name] = frames.factor(values)
-        elif values.dtype.kind in "biufmMc":
+        elif values.dtype.kind in "biufc" or frames.is_temporal(values):
             columns[name] = frames.numbers(values)
         else:
             frames.reject_stray_words(values)

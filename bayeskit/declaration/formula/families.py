@@ -44,6 +44,12 @@ def family_and_link(name: str | type[Distribution], link: str | None) -> tuple[F
     return family, link or family.links[0]
 
 
+def ratio_noun(family: Family, link: str) -> str:
+    """What a coefficient's exponential is called, if it is a ratio."""
+    by_link = {"logit": "odds ratio", "softmax": "odds ratio", "cloglog": "hazard ratio", "log": family.ratio}
+    return by_link.get(link, "")
+
+
 def _family_of(distribution: type[Distribution]) -> Family:
     """A user's distribution, with the predictor in its `location` and a parameter for each other argument."""
     location, domains = str(distribution.location), getattr(distribution, "domains", {})

@@ -65,7 +65,10 @@ def with_outcome(data: pd.DataFrame, parsed: Parsed) -> pd.DataFrame:
     name = parsed.outcome.expr
     if name in data.columns:
         return data
-    inputs = {column: data[column].array for column in parsed.columns[name]}
+    inputs = {
+        column: frames.numbers(data[column]) if frames.is_temporal(data[column]) else data[column].array
+        for column in parsed.columns[name]
+    }
     matrix, _ = materialise(ModelSpec(formula=SimpleFormula([Term([parsed.outcome])])), inputs, data.index)
     if matrix.shape[1] != 1:
         raise ModelError(f"The outcome {name!r} makes {matrix.shape[1]} columns, but it must be one column of numbers.")
