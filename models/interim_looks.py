@@ -18,3 +18,4 @@ if __name__ == "__main__":
     print(plan, plan.sample_size(strong=0.8).summary(), sep="\n\n", end="\n\n")
     print(plan.sequential(looks=[50, 100, 150, 200], by_look=True).round(3))
     print(f"\nAt the first look, the ratio for 2 over 1 is {model.likelihood('odds_ratio').ratio(2, 1):.1f}.")
+    print(model.compare("odds_ratio", seed=1))

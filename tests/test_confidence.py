@@ -93,6 +93,22 @@ def test_a_far_tail_keeps_its_digits():
         assert ours == pytest.approx(stats.fisher_exact(table, "less").pvalue, rel=1e-6, abs=0)
 
 
+def test_edges_that_large_sample_methods_must_not_gloss_over():
+    assert two_arms(8, 20, 12, 20).test("odds_ratio").hypothesis == "odds_ratio = 1"
+    assert np.isnan(rows_of(two_arms(0, 10, 0, 10), "difference").loc["wald", "lower"])
+    # The score of 9 failures before 3 successes never falls below −√3, so it sets no lower limit.
+    lower, upper = limits(bk.Model(y=bk.NegativeBinomial(n=3, p=P).observe(9)), "p", "score")
+    assert (lower, stats.nbinom.mean(3, upper) + stats.norm.ppf(0.975) * stats.nbinom.std(3, upper)) == pytest.approx(
+        (0, 9)
+    )
+    ratio = bk.formula("y ~ t", {"y": [1, 2, 3, 2, 1.5, 3.5, 2, 2.5], "t": [0] * 4 + [1] * 4})
+    with pytest.raises(bk.NotApplicableError, match="in pieces"):
+        limits(ratio, "Intercept / t", "score")
+    urn = bk.Model(y=bk.HyperGeometric(100, bk.integer("D", 0, 100), 20).observe(5))
+    drawn = urn.test("D", 10, "bootstrap", "greater", seed=1)
+    assert drawn.p_value == pytest.approx(stats.hypergeom.sf(4, 100, 10, 20), abs=4 * drawn.mc_error)
+
+
 def test_mid_p_holds_half_of_the_observed_chance():
     lower, upper = limits(bk.Model(y=bk.Poisson(RATE * np.array([1, 2.5])).observe([3, 6])), "rate", "mid_p")
     assert stats.poisson.sf(9, 3.5 * lower) + stats.poisson.pmf(9, 3.5 * lower) / 2 == pytest.approx(0.025)
@@ -230,10 +246,10 @@ def test_a_value_at_the_end_of_its_range_has_a_mixture_for_its_law():
 def test_two_values_at_ends_are_referred_to_a_simulation():
     first, second = bk.positive("a"), bk.positive("b")
     model = bk.Model(x=bk.Normal(first, 1).observe(1.2), y=bk.Normal(second, 1).observe(1.1))
-    test, statistic = model.test(["a", "b"], replicates=199, seed=1), 1.2**2 + 1.1**2
+    test, statistic = model.test(["a", "b"], 0, replicates=99, seed=1), 1.2**2 + 1.1**2
     expected = stats.chi2.sf(statistic, [1, 2]) @ [0.5, 0.25]
     assert test.statistic == pytest.approx(statistic, abs=1e-5)
-    assert test.replicates == 199 and test.p_value == pytest.approx(expected, abs=3 * test.mc_error)
+    assert test.replicates == 99 and test.p_value == pytest.approx(expected, abs=3 * test.mc_error)
 
 
 def test_r_star_is_all_but_exact_in_a_pivotal_model():
@@ -287,6 +303,7 @@ def test_adjustments_agree_with_r(method, expected):
 @pytest.mark.parametrize(
     ("ask", "words"),
     [
+        (lambda m: m.test("p0"), "as null="),
         (lambda m: m.test("p0", 2), "between 0 and 1"),
         (lambda m: m.test("p0", 0.5, "fisher"), "no test named"),
         (lambda m: m.test("p0", 0.5, alternative="more"), "no alternative named"),

@@ -158,6 +158,26 @@ def test_a_sample_size_for_rare_events_and_for_power():
     assert COIN.plan("p", 0.2, 0.35).sample_size(power=0.8, size=0.05) == n[:400][powers < 0.8].max() + 1
 
 
+def test_with_a_nuisance_the_power_is_that_of_the_likelihood_ratio_test():
+    n, (x0, x1) = 2000, np.ogrid[:70, :70]
+    pooled = (x0 + x1) / 2
+    with np.errstate(all="ignore"):
+        roots = np.sign(x1 - x0) * np.sqrt(
+            2 * np.nan_to_num(special.xlogy(x0, x0 / pooled) + special.xlogy(x1, x1 / pooled))
+        )
+    expected = [(stats.poisson.pmf(x0, 20) * stats.poisson.pmf(x1, mean))[roots <= -1.959964].sum() for mean in (20, 6)]
+    plan = bk.formula("y ~ arm", TWO_ROWS, "poisson").plan("exp(arm)", 1, 0.3, truth={"Intercept": np.log(0.01)})
+    assert list(plan.neyman_pearson(2 * n)) == pytest.approx(expected)
+
+
+def test_a_correlation_and_a_refusal_of_clusters():
+    pair = bk.MvNormal(bk.real("mu", size=2), sigma=bk.positive("sd", size=2), corr=bk.correlation("rho", 2)).observe()
+    plan = bk.Model(y=pair).plan("rho[0,1]", 0, 0.6, truth={"mu": 0, "sd": 1}, seed=1, replicates=40)
+    assert plan.probabilities(100)["strong"].min() > 0.9
+    with pytest.raises(bk.NotApplicableError, match="random effect"):
+        bk.formula("y ~ 1", TWO_ROWS, cluster="arm").plan("Intercept", 0, 1, truth={"sigma": 1})
+
+
 def test_a_simulated_sample_size_is_within_its_error():
     n = UNKNOWN.plan("mu", 0, 0.3, truth={"sigma": 1}, seed=1, simulate=True).sample_size()
     assert n == pytest.approx(UNKNOWN.plan("mu", 0, 0.3, truth={"sigma": 1}).sample_size(), abs=4 * n.mc_error)
@@ -227,6 +247,8 @@ def test_a_batch_gives_the_profilers_ratios(name):
     shapes = [analysis.shape(analysis.study.holding(outcomes, index)) for index in range(40)]
     alone = np.array([[*shape.log(values), shape.estimate] for shape in shapes])
     assert np.isfinite(together[:, :2]).mean() > 0.9
+    with np.errstate(all="ignore"):
+        together[:, -1] = analysis.batch.curves(sums, 40, start, values[:0], True)[:, 0]
     assert np.where(np.isnan(together), alone, together) == pytest.approx(alone, rel=1e-5, abs=1e-6, nan_ok=True)
 
 

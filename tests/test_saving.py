@@ -116,6 +116,15 @@ def test_files_of_format_1_open():
     assert result.posterior["posterior"]["treated"].shape == (2, 100) and len(result.plot().axes) == 1
 
 
+@pytest.mark.parametrize(("version", "words"), [(1, "Sampler diagnostics"), (2, "Prior sensitivity")])
+def test_each_format_gives_a_report(version, words, tmp_path):
+    result = bk.load(FIXTURES / f"comparison_{version}.nc")
+    again = bk.load(result.save(tmp_path / "again.nc"))
+    page = again.save(tmp_path / "report.html").read_text()
+    assert words in page and "of the best support" in page and ("Does it help?" in page) == (version == 2)
+    pd.testing.assert_frame_equal(again.table, result.table)
+
+
 def test_damage_gets_a_clear_error(tmp_path):
     whole, path = (FIXTURES / "curve_1.nc").read_bytes(), tmp_path / "damaged.nc"
     value = bk.load(FIXTURES / "curve_1.nc")._shape.table.logs[20].tobytes()

@@ -4,6 +4,8 @@ import html
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
+import numpy as np
+
 from bayeskit.api.arguments import (
     as_list,
     checked_choice,
@@ -121,7 +123,7 @@ class BaseModel(ABC):
     def test(
         self,
         target: Any,
-        null: Any = 0,
+        null: Any = None,
         method: str | None = None,
         alternative: str = "two-sided",
         *,
@@ -132,6 +134,7 @@ class BaseModel(ABC):
     ) -> HypothesisTest:
         """Test that a target is `null`; or that all of a list, a vector or a formula's term are.
 
+        By default `null` is no effect: 0 for a coefficient, a difference or a random effect's SD, and 1 for a ratio.
         `method` is as in `confidence`, or `f`, `permutation` or `bootstrap` (parametric). For several targets the
         default is `f` in a normal linear model. `alternative` may be `greater` or `less`. A simulated p-value takes
         `replicates`, `seed`, `workers` and `progress`; a permutation `shuffle`, the column that was assigned at random;
@@ -145,7 +148,7 @@ class BaseModel(ABC):
         others = (resampling.get(name) for name in ("shuffle", "censoring", "baseline"))
         side = checked_choice(alternative, "alternative", ALTERNATIVES)
         testing = Testing(hypothesis, side, run, checked_replicates(replicates), *others)
-        with refusing(f"{method} test" if method else "test", str(hypothesis)):
+        with refusing(f"{method} test" if method else "test", str(hypothesis)), np.errstate(all="ignore"):
             return testing.by(method or ("likelihood_ratio" if kind else None))
 
     def compare(

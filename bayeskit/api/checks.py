@@ -37,9 +37,20 @@ def prior_check(declaration: Declaration, draws: int | None, rng: np.random.Gene
     count = replicates(declaration, draws)
     predictive.require_few(count, sum(each.length for each in (*declaration.reported, *declaration.deviations)))
     values = {name: own[None] for name, own in draw_priors(declaration.reported, rng, count).items()}
+    return in_new_groups(declaration, values, "prior", rng)
+
+
+def in_new_groups(declaration: Declaration, values: Values, source: str, rng: np.random.Generator) -> "PredictiveCheck":
+    drawn = dict(values)
     for effect in declaration.effects:
-        values |= predictive.fresh_deviations(effect, values, rng)
-    return PredictiveCheck(declaration, declaration.unscaled_values(values), "prior", rng)
+        drawn |= predictive.fresh_deviations(effect, drawn, rng)
+    return PredictiveCheck(declaration, declaration.unscaled_values(drawn), source, rng)
+
+
+def compared(drawn: Array, actual: float) -> tuple[float, ...]:
+    """A statistic as observed; its median and central 95% over the data sets; and the share of those above it."""
+    above = np.mean(np.sign(drawn - actual) * ~np.isclose(drawn, actual, 1e-12, 0) + 1) / 2
+    return float(actual), *np.quantile(drawn, [0.5, 0.025, 0.975]).tolist(), float(above)
 
 
 class PredictiveCheck:
@@ -92,8 +103,7 @@ class PredictiveCheck:
             for word, statistic in statistics.items():
                 with np.errstate(all="ignore"):
                     own, actual = statistic(sets, axis=-1), np.nan if seen is None else statistic(seen, axis=-1)
-                    above = np.mean(np.sign(own - actual) * ~np.isclose(own, actual, 1e-12, 0) + 1) / 2
-                    rows[name, word] = (actual, *np.quantile(own, [0.5, 0.025, 0.975]), above)
+                    rows[name, word] = compared(own, actual)
         index = pd.MultiIndex.from_tuples(rows, names=["outcome", "statistic"])
         return pd.DataFrame(list(rows.values()), index, ["observed", "median", "lower", "upper", "above"], dtype=float)
 

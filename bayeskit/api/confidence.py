@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeskit.api.arguments import as_list, checked_choice, checked_level, numbers
+from bayeskit.declaration.meanings import no_effect
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.frequentist.joint import Hypothesis
@@ -48,11 +49,20 @@ def confidence_of(problem: Problem, target: Target, method: str | None, kind: st
         return Confidence(tails_of(problem, target, method, kind))
 
 
+def _usual_null(problem: Problem, target: Target) -> float:
+    declaration, scale = problem.declaration, problem.as_declared.quantity(target).scale
+    if not np.isnan(null := no_effect(declaration, target)):
+        return null
+    if scale.lower < 0 < scale.upper or any(str(sd) == target.name for each in declaration.effects for sd in each.sds):
+        return 0.0
+    raise ModelError(f"{target.name!r} has no value that plainly means no effect. Give the one to test as null=.")
+
+
 def hypothesis_of(
     problem: Problem, targets: list[Target], null: Any, method: str | None, kind: str | None
 ) -> Hypothesis:
     _require_kind_suits(method and checked_choice(method, "test", TESTS), kind)
-    values = numbers(null, "null=")
+    values = numbers([_usual_null(problem, each) for each in targets] if null is None else null, "null=")
     if values.shape not in ((), (len(targets),)):
         raise ModelError(f"null= must be one number, or one for each of the {len(targets):,} targets.")
     values = np.broadcast_to(values, len(targets))
@@ -107,8 +117,10 @@ class Confidence:
         """The confidence that the target is at most each value. A discrete statistic's own chance is split evenly."""
         return self._over(lambda inside: self._continuous.at(inside)[0], values, 0.0, 1.0)
 
-    def quantile(self, share: float) -> float:
+    def quantile(self, share: Any) -> Any:
         """The inverse of `cdf`. At 0.5 it is the median-unbiased estimate."""
+        if np.ndim(share):
+            return np.array([self.quantile(each) for each in share])
         found = self._continuous.interval(max(abs(2 * checked_level(share, "share", 0.5) - 1), 1e-9))
         return found.lower if share <= 0.5 else found.upper
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from bayeskit.api.checks import MOST_PANELS
+from bayeskit.api.checks import MOST_PANELS, compared, in_new_groups, replicates
 from bayeskit.api.posterior import Posterior
+from bayeskit.bayes.batches import shape_of, thinned
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import BayeskitError
 from bayeskit.results.comparison import Check, Record, Sensitivity, Statistic
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 # What is kept for each picture: so many data sets, at so many ranks.
 SETS, RANKS = 400, 500
+ROWS_A_BAND, MOST_BANDS = 15, 10
 # Power-scaling needs each row's density in each draw. Past so many, it makes do with fewer draws, down to the least.
 MOST_DENSITIES, LEAST_DRAWS = 100_000_000, 400
 
@@ -36,7 +38,7 @@ def criticised(record: Record, model: "BaseModel", targets: list[Target]) -> Rec
     return record
 
 
-def _thinned(values: np.ndarray) -> np.ndarray:
+def _ranked(values: np.ndarray) -> np.ndarray:
     count = values.shape[-1]
     ranks = ((np.arange(min(count, RANKS)) + 0.5) * count / min(count, RANKS)).astype(int)
     return np.sort(values)[..., ranks].astype(float)
@@ -47,14 +49,36 @@ def _with_checks(record: Record, posterior: Posterior, targets: list[Target]) ->
     if all(each.censoring is not None for each in observed):
         reason = "There is no predictive check, since the model does not say how the outcomes came to be censored."
         return replace(record, omissions=(*record.omissions, reason))
-    check = posterior.check(seed=0)
-    columns = [(name, sets, seen, is_whole) for name, sets, seen, is_whole in check._columns() if seen is not None]
-    checks = [
-        Check(name, _thinned(sets[:SETS]), _thinned(seen), whole) for name, sets, seen, whole in columns[:MOST_PANELS]
-    ]
-    table = check.table.dropna(subset="observed").loc[[each.name for each in checks]]
-    statistics = [Statistic(*key, *map(float, values)) for key, *values in table.itertuples()]
+    declaration, values = posterior._declaration, posterior._values
+    # A group's fitted effect has followed its own outcomes, which would make them look extreme within bands of risk.
+    some = thinned(values, -(-replicates(declaration, None) // shape_of(values)[0]))
+    check = in_new_groups(declaration, some, "posterior", np.random.default_rng(0))
+    checks, statistics, table = list[Check](), list[Statistic](), check.table
+    for name, sets, seen, is_whole in [each for each in check._columns() if each[2] is not None][:MOST_PANELS]:
+        assert seen is not None
+        if is_whole and len(seen) >= 2 * ROWS_A_BAND and sets.min() == 0 and max(sets.max(), seen.max()) == 1:
+            checks.append(_by_risk(name, sets, seen))
+            statistics += _end_bands(checks[-1])
+        else:
+            checks.append(Check(name, _ranked(sets[:SETS]), _ranked(seen), "counts" if is_whole else "values"))
+            statistics += [Statistic(name, word, *map(float, row)) for word, *row in table.loc[name].itertuples()]
     return replace(record, checks=checks, statistics=statistics)
+
+
+def _by_risk(name: str, sets: np.ndarray, seen: np.ndarray) -> Check:
+    """Any model reproduces the overall share of events, so they are counted in bands of the predicted risk."""
+    bands = np.array_split(np.argsort(sets.mean(axis=0), kind="stable"), min(len(seen) // ROWS_A_BAND, MOST_BANDS))
+    drawn, actual = (
+        np.stack([each[..., rows].mean(axis=-1) for rows in bands], axis=-1) for each in (sets[:SETS], seen)
+    )
+    return Check(name, drawn, actual, "rates")
+
+
+def _end_bands(check: Check) -> list[Statistic]:
+    return [
+        Statistic(check.name, f"rate at the {word} risk", *compared(check.sets[:, band], check.seen[band]))
+        for word, band in (("lowest", 0), ("highest", -1))
+    ]
 
 
 def _with_sensitivities(record: Record, posterior: Posterior, targets: list[Target]) -> Record:

@@ -42,8 +42,8 @@ class PyMCModel(BaseModel):
         if name.startswith("_"):
             raise AttributeError(name)
         raise AttributeError(
-            f"A model from PyMC has no {name!r}: it has fit, likelihood, kinds, sample and compare. For its posterior, "
-            "use ArviZ on the tree from sample(), or declare the model with bk.Model."
+            f"A model from PyMC has no {name!r}: it has fit, likelihood, kinds, test, confidence, sample and compare. "
+            "For its posterior, use ArviZ on the tree from sample(), or declare the model with bk.Model."
         )
 
     def __repr__(self) -> str:

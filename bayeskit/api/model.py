@@ -285,6 +285,7 @@ def formula(
     priors: Mapping[str, Any] | str | None = None,
     missing: str = "raise",
     quadrature: int | None = None,
+    levels: Mapping[str, Any] | None = None,
     **others: str | float,
 ) -> Model:
     """A regression model from a formula such as `"low ~ age + race + strata(centre)"` or `"y ~ t + (1 + t | id)"`.
@@ -292,8 +293,8 @@ def formula(
     `trials`, `offset` (on the link's scale), `weights` (frequencies), `event` (1 seen, 0 right-censored), `entry`
     (delayed entry) and `cluster` name columns. Another parameter of the family may be given a formula of its own,
     as in `sigma="~ group"`, or a known value, as in `nu=4`. `missing="drop"` leaves out incomplete rows, and says
-    so in print. `quadrature` is as in `Model.with_quadrature`. A formula's transforms run as Python, so treat it
-    as code.
+    so in print. `quadrature` is as in `Model.with_quadrature`. `levels` makes a column a factor with this reference,
+    as in `{"arm": "placebo"}`, or with these levels first. A formula's transforms run as Python, so treat it as code.
     """
     from bayeskit.declaration.formula.build import Formula
 
@@ -306,7 +307,9 @@ def formula(
         "cluster": cluster,
     }
     columns = {option: name for option, name in options.items() if name is not None}
-    declaration = Formula(text, family, link, columns, others, missing).declare(data).with_quadrature(quadrature)
+    declaration = (
+        Formula(text, family, link, columns, others, missing, levels or {}).declare(data).with_quadrature(quadrature)
+    )
     return Model._of(declaration if priors is None else _with_priors(declaration, priors))
 
 

@@ -1,6 +1,7 @@
 """The evidence that a study will give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -43,16 +44,20 @@ class SampleSize(int):
     """
 
     probabilities: pd.DataFrame
-    neyman_pearson: pd.Series
+    _test: Callable[[], pd.Series]
     mc_error: float
     unit: str
 
     __str__ = int.__repr__
 
+    @property
+    def neyman_pearson(self) -> pd.Series:
+        return self._test()
+
     def summary(self) -> Text:
         error = f" (Monte Carlo error {self.mc_error:.2g})" * bool(self.mc_error)
-        size, power = self.neyman_pearson[["size", "power"]]
-        test = f"The Neyman–Pearson test of one-sided size {size:.3g} has power {power:.3f}."
+        found = self.neyman_pearson
+        test = f"The one-sided {found.name} has size {found['size']:.3g} and power {found['power']:.3f}."
         return Text(f"n = {int(self):,} {self.unit}{error}\n\n{self.probabilities.round(4)}\n\n{test}")
 
     def __repr__(self) -> str:
@@ -121,30 +126,35 @@ class Plan:
         return _labelled(table, laws)
 
     def neyman_pearson(self, n: int | None = None, size: float = 0.025) -> pd.Series:
-        """The true `size` and the `power` of the one-sided test that rejects the null for a large ratio."""
-        laws = [self._planner.law(self._n(n), true) for true in (NULL, ALTERNATIVE)]
-        found = sizes.size_and_power(laws.__getitem__, checked_level(size, "size", 0.025))
-        return _labelled(pd.Series(found, ["size", "power"], name="Neyman–Pearson"), laws)
+        """The true `size` and the `power` of a one-sided test of the null, which is the series' name.
+
+        It is the most powerful test where that needs no other parameter, and otherwise the likelihood ratio test.
+        """
+        test = sizes.OneSided.of(self._planner, checked_level(size, "size", 0.025))
+        laws = partial(self._planner.law, self._n(n))
+        found = pd.Series([test.rejects(true, laws) for true in (NULL, ALTERNATIVE)], ["size", "power"])
+        found.name = "Neyman–Pearson test" if test.is_best else "likelihood ratio test"
+        return _labelled(found, [laws(true, of_root=not test.is_best) for true in (NULL, ALTERNATIVE)])
 
     def sample_size(
         self, strong: float | None = None, *, power: float | None = None, size: float = 0.025
     ) -> SampleSize:
         """The least n from which evidence is `strong` with this chance (0.8 by default) under both hypotheses.
 
-        With `power`, the least from which the Neyman–Pearson test of one-sided `size` has that power.
+        With `power`, the least from which the test in `neyman_pearson` has that power.
         """
         size, goals = checked_level(size, "size", 0.025), []
         if power is not None:
             if not checked_level(power, "power", 0.8) > size:
                 raise ModelError(f"power must be above the size, {size:g}.")
-            goals = [sizes.power_goal(power, size)]
+            goals = [sizes.OneSided.of(self._planner, size).goal(power)]
         if strong is not None or power is None:
             goals += sizes.strong_goals(self._planner, checked_level(0.8 if strong is None else strong, "strong", 0.8))
         n = SampleSize(sizes.sample_size(self._planner, goals))
-        n.probabilities, n.neyman_pearson, n.unit = (
+        n.probabilities, n.unit, n._test = (
             self.probabilities(int(n)),
-            self.neyman_pearson(int(n), size),
             self.unit,
+            partial(self.neyman_pearson, int(n), size),
         )
         n.mc_error = n * goals[0].error(n.probabilities.attrs["replicates"])
         return n

@@ -14,7 +14,7 @@ from bayeskit.api.arguments import numbers
 from bayeskit.api.findings import Findings
 from bayeskit.api.panels import panel
 from bayeskit.declaration.description import rows_used
-from bayeskit.declaration.meanings import no_effect, ratio_of
+from bayeskit.declaration.meanings import in_words, no_effect
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import BayeskitError, ModelError, suggestion
 from bayeskit.reporting import ratios
@@ -120,7 +120,7 @@ class Fresh(Source):
             with suppress(BayeskitError):
                 log = curve.log(null)
             above = np.nan if findings.draws is None or is_clustered else float(np.mean(findings.draws > null))
-        return Meaning(target.name, curve.kind, null, log, above, *ratio_of(declaration, target))
+        return Meaning(target.name, curve.kind, null, log, above, *in_words(declaration, target))
 
     @cached_property
     def drawn(self) -> Record:

@@ -16,7 +16,7 @@ COMMANDS = {"compare": compare, "fit": fit, "plan": plan, "report": report}
 FLAGS = (
     *sources.FORMULA_OPTIONS,
     *sources.FILE_OPTIONS,
-    *("draws", "chains", "sampler", "kind", "quadrature"),
+    *("draws", "chains", "sampler", "kind", "quadrature", "levels"),
     *("null", "alternative", "truth", "design", "censoring", "baseline", "replicates", "workers", "looks"),
 )
 

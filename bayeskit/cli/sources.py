@@ -3,6 +3,7 @@
 import argparse
 import ast
 import contextlib
+import csv
 import re
 import runpy
 import sys
@@ -53,6 +54,9 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         help="a formula or a number for another parameter, such as 'sigma=~ group' or nu=4",
     )
     group.add_argument("--quadrature", type=int, help="nodes for random effects; 1 is Laplace (default: until stable)")
+    group.add_argument(
+        "--levels", action="append", default=[], metavar="COLUMN=A,B", help="the reference, or the order"
+    )
     group.add_argument("--prior", action="append", default=[], metavar="NAME=LAW", help="such as 'age=Normal(0, 0.1)'")
     group.add_argument("--derive", action="append", default=[], metavar="NAME=TARGET", help="such as 'OR=exp(smoke)'")
     for name, meaning in FILE_OPTIONS.items():
@@ -106,9 +110,14 @@ def _declared(options: argparse.Namespace) -> "BaseModel":
 
     given = {name: getattr(options, name) for name in FORMULA_OPTIONS if getattr(options, name) is not None}
     for name, value in settings(options.other or [], "other").items():
-        if name in ("text", "data", "quadrature", *FORMULA_OPTIONS):
+        if name in ("text", "data", "quadrature", "levels", *FORMULA_OPTIONS):
             raise ModelError(f"--other is for a family's own parameters, such as sigma, not for {name!r}.")
         given[name] = literal(value)
+    if options.levels:
+        given["levels"] = {
+            name: next(csv.reader([text], skipinitialspace=True), [])
+            for name, text in settings(options.levels, "levels").items()
+        }
     reading = {name: getattr(options, name) for name in FILE_OPTIONS}
     if options.source.suffix.lower() == ".py":
         if options.formula or given or any(reading.values()):

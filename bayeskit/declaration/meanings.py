@@ -27,10 +27,13 @@ def no_effect(declaration: Declaration, target: Target) -> float:
     return rounded(found[0], 1e-12) if abs(found[0] - found[1]) < 1e-12 else np.nan
 
 
-def ratio_of(declaration: Declaration, target: Target) -> tuple[str, bool]:
-    """The ratio that a slope is the logarithm of, or that its exponential is; and whether it is the logarithm."""
-    expression, slopes = target.expression, declaration.origin.slopes if declaration.origin else {}
+def in_words(declaration: Declaration, target: Target) -> tuple[str, bool, str]:
+    """For a slope or its exponential: its ratio's name, whether it is the logarithm of that, and what it compares."""
+    expression, origin = target.expression, declaration.origin
     is_raised = isinstance(expression, Apply) and expression.operation == "exp"
     slope = expression.children[0] if is_raised else expression
-    noun = slopes.get(slope.name, "") if isinstance(slope, Parameter) else ""
-    return noun, bool(noun) and not is_raised
+    if origin is None or not isinstance(slope, Parameter) or (is_raised and not origin.slopes.get(slope.name)):
+        return "", False, target.name
+    noun = origin.slopes.get(slope.name, "")
+    label = target.name if target.name in declaration.derived else origin.labels.get(slope.name, slope.name)
+    return noun, bool(noun) and not is_raised, label

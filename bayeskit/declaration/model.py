@@ -32,6 +32,7 @@ class Origin:
 
     `notes` are printed with the model. `cautions`, such as rows that were dropped, go with its results too.
     `slopes` has each coefficient for which zero is no effect, with the ratio that it is the logarithm of, if any.
+    `labels` say in words what a factor's coefficients compare.
     """
 
     heading: str
@@ -39,6 +40,7 @@ class Origin:
     notes: tuple[str, ...]
     redeclare: Callable[[frames.Data], "Declaration"]
     slopes: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

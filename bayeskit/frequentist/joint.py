@@ -14,6 +14,7 @@ from bayeskit.errors import NotApplicableError
 from bayeskit.frequentist.roots import NO_DROP, score_information
 from bayeskit.frequentist.wald import Wald
 from bayeskit.likelihood import kinds
+from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.kinds import robust
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.mixed.estimates import declared, declared_at
@@ -37,6 +38,14 @@ def fitted_values(problem: Problem, likelihood: Likelihood, point: Array | None 
     return problem.values(likelihood.objective.free(likelihood.summits[0].point if point is None else point))
 
 
+def values_at_maximum(problem: Problem) -> Values:
+    problem = Enumeration.of(problem).best if problem.integers else problem
+    if not problem.layout.size:
+        return problem.values(np.zeros(0))
+    with np.errstate(all="ignore"):
+        return fitted_values(problem, kinds.choose(None, problem, None).joint(problem))
+
+
 class Hypothesis:
     def __init__(self, problem: Problem, targets: list[Target], values: Array, kind: str) -> None:
         self.problem, self.targets, self.values, self.kind = problem, targets, values, kind
@@ -53,6 +62,8 @@ class Hypothesis:
 
     @cached_property
     def _sheet(self) -> Sheet:
+        if self.problem.integers:
+            raise NotApplicableError("Beside an integer parameter, only a bootstrap test of that integer is possible.")
         problem = self.problem.about(*self.targets)
         likelihood = kinds.choose(self.kind, problem, None).joint(problem)
         with np.errstate(all="ignore"):
@@ -67,7 +78,14 @@ class Hypothesis:
 
     def truth(self) -> Values:
         """The likeliest values that the hypothesis allows."""
-        return self._at(*self._whole._summit[1:])
+        problem, (name, *others) = self.problem, (target.name for target in self.targets)
+        if others or name not in {each.name for each in problem.integers}:
+            return self._at(*self._whole._summit[1:])
+        enumeration = Enumeration.of(problem)
+        logliks = np.where(enumeration.values[name][:, 0] == self.values[0], enumeration.logliks, -np.inf)
+        if logliks.max() == -np.inf:
+            raise NotApplicableError("The data are impossible under it, so it is rejected outright.")
+        return values_at_maximum(enumeration.slice(int(logliks.argmax())))
 
     @cached_property
     def _whole(self) -> "Hypothesis":

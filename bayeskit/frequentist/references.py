@@ -48,13 +48,9 @@ class Roots:
     def block(self) -> int:
         return self.analysis.block(len(self.targets) == 1 and self.analysis.is_batched)
 
-    def _signed(self, found: Found) -> Found:
-        logs, estimates = found.values.T
-        return Found((np.where(estimates < self.values[0], -1.0, 1.0) * np.sqrt(-2 * logs))[:, None], found.error)
-
     def of_declared(self, declare: Callable[[int], Declaration], count: int) -> Found:
         if len(self.targets) == 1:
-            return self._signed(self.analysis.completed(None, count, declare, self.values, True))
+            return self.analysis.completed(None, count, declare, self.values).compared(self.values)
 
         def root(index: int) -> list[float]:
             return [np.sqrt(Hypothesis(problem_of(declare(index)), self.targets, self.values, self.kind).deviance())]
@@ -63,7 +59,7 @@ class Roots:
 
     def of_outcomes(self, outcomes: Outcomes, count: int) -> Found:
         if len(self.targets) == 1:
-            return self._signed(self.analysis.curves(outcomes, self.values, True))
+            return self.analysis.curves(outcomes, self.values).compared(self.values)
         return self.of_declared(partial(self.study.holding, outcomes), count)
 
     def drawn(self, replicates: range, seed: np.random.SeedSequence) -> Found:

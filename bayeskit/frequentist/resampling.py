@@ -12,9 +12,8 @@ from bayeskit.declaration.rows import Units, on_groups, on_rows, reads_frame
 from bayeskit.declaration.simulation import one_row_each
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import ModelError, NotApplicableError
-from bayeskit.frequentist.joint import fitted_values, whole_kind
+from bayeskit.frequentist.joint import values_at_maximum, whole_kind
 from bayeskit.likelihood import kinds
-from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.mixed.problem import problem_of
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import is_regular
@@ -48,11 +47,7 @@ class Scheme(ABC):
 
 
 def _analysis(problem: Problem, study: Study, target: Target, kind: str) -> Analysis:
-    fitted = Enumeration.of(problem).best if problem.integers else problem
-    likelihood = kinds.choose(whole_kind(problem), fitted, None).joint(fitted) if fitted.layout.size else None
-    with np.errstate(all="ignore"):
-        values = fitted.values(NO_VALUES) if likelihood is None else fitted_values(fitted, likelihood)
-    return Analysis(study, study.declaration, target, kind, values)
+    return Analysis(study, study.declaration, target, kind, values_at_maximum(problem))
 
 
 class Parametric(Scheme):
@@ -66,7 +61,7 @@ class Parametric(Scheme):
 
     def estimates(self, replicates: range, seed: np.random.SeedSequence) -> Found:
         analysis = self.analysis
-        return analysis.curves(analysis.study.draw(analysis.start, len(replicates), seed), NO_VALUES, True)
+        return analysis.curves(analysis.study.draw(analysis.start, len(replicates), seed), NO_VALUES)
 
     def acceleration(self, run: Run, count: int) -> float:
         """A sixth of the skewness of the score along the least favourable direction."""
@@ -172,7 +167,7 @@ class Resampled(Scheme):
     def _at(self, counts: Array) -> Found:
         batch = self.analysis.batch
         sums = batch.with_weights(self._weights(counts)) if batch else None
-        return self.analysis.completed(sums, len(counts), lambda index: self._declared(counts[index]), NO_VALUES, True)
+        return self.analysis.completed(sums, len(counts), lambda index: self._declared(counts[index]), NO_VALUES)
 
     def acceleration(self, run: Run, count: int) -> float:
         """By the jackknife."""
@@ -205,7 +200,8 @@ def scheme_of(
     units = Units.of(declaration, cluster)
     if name is None:
         size = sum(each.length for each in declaration.reported)
-        is_thin = any(each.count < 2 for each in declaration.observed.values()) or problem.count < 2 * size + 2
+        observed = declaration.observed.values()
+        is_thin = problem.count < 2 * size + 2 or any(e.count < 2 or np.max(e.known.get("n", 1)) > 1 for e in observed)
         is_drawn = cluster is None and (
             declaration.effects or (is_thin and not units) or any(each is not None for each in drawing)
         )

@@ -92,7 +92,10 @@ class Refitted(OnHeights):
         return greater, less
 
     def _limit(self, side: int, chance: float) -> float:
-        return side * np.inf if self._profile.peak.height == side * np.inf else super()._limit(side, chance)
+        limit = side * np.inf if self._profile.peak.height == side * np.inf else super()._limit(side, chance)
+        if np.isinf(limit) and self._profile.quantity.is_ratio:
+            raise NotApplicableError("The denominator may be zero, so the set is in pieces. Use 'likelihood_ratio'.")
+        return limit
 
 
 def score_information(problem: Problem, likelihood: Likelihood, point: Array, observed: Arrow) -> tuple[Arrow, str]:

@@ -47,9 +47,7 @@ class Tails(ABC):
 
     def p_values(self, values: Array, alternative: str = "two-sided") -> Array:
         greater, less = self.at(values)
-        # From an end of the range the truth can depart only one way.
-        both = np.select([values == self.lower, values == self.upper], [greater, less], 2 * np.minimum(greater, less))
-        return np.minimum({"greater": greater, "less": less}.get(alternative, both), 1.0)
+        return np.minimum({"greater": greater, "less": less}.get(alternative, 2 * np.minimum(greater, less)), 1.0)
 
 
 class OnHeights(Tails):
@@ -89,7 +87,7 @@ class OnHeights(Tails):
             return float(np.clip(ndtri(self.at_heights(np.array([height]))[side > 0][0]), -40, 40) - ndtri(chance))
 
         height, step = self.anchor
-        is_inside = excess(height) > 0
+        is_inside = (previous := excess(height)) > 0
         step *= side if is_inside else -side
         for _ in range(MOST_STEPS):
             found = excess(height + step)
@@ -101,8 +99,11 @@ class OnHeights(Tails):
                 return brentq(excess, height, height + step, xtol=1e-11 * self.anchor[1])
             else:
                 height, step = height + step, 2 * step
-                if self.scale.constrain(np.array(height)) in (self.lower, self.upper):
+                # A score can level off short of its cut-off, as a negative binomial's does.
+                is_level = 0 < abs(found - previous) < 1e-7
+                if is_level or self.scale.constrain(np.array(height)) in (self.lower, self.upper):
                     break
+                previous = found
         return float(np.copysign(np.inf, step))
 
     def broken(self, height: float) -> NotApplicableError:

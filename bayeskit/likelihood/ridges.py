@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeskit.errors import ConvergenceError, ModelError, NotEstimableError
+from bayeskit.likelihood import nodes
 from bayeskit.likelihood.climbing import Summit, heading
 from bayeskit.likelihood.direct import direct_values
 from bayeskit.likelihood.folds import beyond_folds
@@ -78,6 +79,8 @@ class Ridges:
             return Peak(height if self._has_bounded_top else np.nan)
         # A standard error stands only if what runs off, or presses on a wall, has no bearing on the target.
         is_still = abs(height - self.height.value(summit.trail[0])) < 1e-3 * spread
+        if separation is not None:
+            is_still &= any(separation.face.determines(part).any() for part in nodes.predictors(self.quantity.height))
         is_smooth = is_still and error > 1e-4 * spread and not is_on_wall(self.likelihood)
         return Peak(height, error if is_smooth else np.nan)
 

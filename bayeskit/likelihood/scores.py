@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from bayeskit.declaration.distributions.base import two_point_rule
 from bayeskit.declaration.drawing import arguments_at, draw_outcomes, responses_at
 from bayeskit.declaration.expressions import Take
 from bayeskit.declaration.observed import Observed
@@ -12,6 +13,7 @@ from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.terms import Term, lower_terms, row_densities
+from bayeskit.likelihood.totals import COUNTS, is_summable
 from bayeskit.numerics.arrays import Array
 
 MOST_OUTCOMES = 20_000_000
@@ -61,6 +63,8 @@ def possible_outcomes(problem: Problem, observed: Observed, free: Array) -> Obse
         observed = replace(_repeated(observed, np.zeros(1, dtype=int)), weights=np.array([observed.count]))
     responses = responses_at(observed, values)
     rule = distribution.outcome_rule(**arguments) if responses is None else distribution.rule_from(responses, arguments)  # type: ignore[attr-defined]
+    if rule is None and is_summable(type(distribution), observed.known):
+        rule = two_point_rule(*COUNTS[type(distribution)](**arguments).moments())
     if rule is None:
         return _numerical_rule(problem, observed, free)
     y, weights = rule

@@ -100,14 +100,14 @@ class Cells:
         return counts
 
     def log_ratios(self, totals: Array, values: Array, run: Run, share: float = 1.0) -> Found:
-        """Of each of the later `values` over the first. Totals come likeliest first; `share` is of the budget."""
+        """As `Found.compared` gives them. Totals come likeliest first; `share` is of the budget."""
         chosen, copies, shifts = self._representatives(totals, values)
         analysis = self._analysis
         if len(chosen) > share * (MOST_TOGETHER if analysis.is_batched else MOST_SEPARATELY):
             raise TooLargeError
         block = 8192 if analysis.is_batched else analysis.block(False)
         found = run.map(_AtTotals(self, totals[chosen], values), len(chosen), block)
-        return Found(found.over_first().values[copies] + shifts, found.error)
+        return Found(found.compared(values).values[copies] + shifts, found.error)
 
     def _representatives(self, totals: Array, values: Array) -> tuple[Array, Array, Array | float]:
         """In a canonical model, totals with the same nuisance statistics have ratios that differ by a known amount."""
@@ -115,7 +115,7 @@ class Cells:
         problem, quantity = analysis.problem, analysis.problem.quantity(analysis.target)
         heights = quantity.scale.unconstrain(values)
         is_tilted = analysis.kind in ("profile", "conditional", "modified", "penalized") and canonical_link(problem)
-        if not is_tilted or quantity.contrast is None or np.isinf(heights).any():
+        if not is_tilted or quantity.contrast is None or np.isinf(heights).any() or len(values) == 1:
             return everything, everything, 0.0
         axis = quantity.contrast.coefficients(problem.layout.size)
         step, other = axis / (axis @ axis), np.random.default_rng(0).normal(size=len(axis))
@@ -152,7 +152,7 @@ class Cells:
         analysis = self._analysis
         means = {name: Drawn(own / self._sizes[name]) for name, own in self._split(totals).items()}
         sums = analysis.batch.with_cells(means) if analysis.batch and analysis.is_batched else None
-        return analysis.completed(sums, len(totals), lambda index: self._holding(totals[index]), values, False)
+        return analysis.completed(sums, len(totals), lambda index: self._holding(totals[index]), values)
 
 
 @dataclass(frozen=True)

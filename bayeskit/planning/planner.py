@@ -60,6 +60,8 @@ class Planner:
     ) -> None:
         self.design, self.hypotheses, self.run = design, hypotheses, run
         self._replicates, self.simulates = replicates, simulates
+        size = sum(each.length for each in design.template.declaration.reported)
+        self.modest = max(min(10 * size + 20, design.most), design.least)
         self.kind, shape = self._tried(kind)
         self.is_true = shape.is_true
         self._analyses: LRUCache = LRUCache(2)
@@ -68,9 +70,7 @@ class Planner:
     def _tried(self, kind: str | None) -> tuple[str, Shape]:
         """A kind or a target that no data of this design would suit is refused at once."""
         design, target, errors = self.design, self.hypotheses.target, []
-        size = sum(each.length for each in design.template.declaration.reported)
-        modest = max(min(10 * size + 20, design.most), design.least)
-        for attempt, n in enumerate([modest, modest, max(design.declared, 4 * modest)]):
+        for attempt, n in enumerate([self.modest, self.modest, max(design.declared, 4 * self.modest)]):
             try:
                 study = design.study(min(n, design.most))
                 outcomes = study.draw(self.hypotheses.truths[attempt % 2], 1, np.random.SeedSequence(attempt))
@@ -97,19 +97,29 @@ class Planner:
             )
         return count
 
-    def law(self, n: int, true: int, share: float = 1.0) -> Law:
-        """A simulation takes this `share` of its replicates."""
-        if (n, true, share) not in self._laws:
-            law = self.laws(n, true, self.hypotheses.values, share)[0]
-            self._laws[n, true, share if law.count else 1.0] = self._laws[n, true, share] = law
-        return self._laws[n, true, share]
+    def law(self, n: int, true: int, share: float = 1.0, of_root: bool = False) -> Law:
+        """That of the log ratio, or of the likelihood root at the null. A simulation runs a `share` of itself."""
+        if (n, true, of_root, share) not in self._laws:
+            law = self.laws(n, true, self.hypotheses.values[: 2 - of_root], share)[0]
+            self._laws[n, true, of_root, share if law.count else 1.0] = self._laws[n, true, of_root, share] = law
+        return self._laws[n, true, of_root, share]
+
+    def has_best_test(self, n: int) -> bool:
+        """Whether a test of the ratio, or of its pivot, has a size that depends on no other parameter."""
+        hypotheses, parameters = self.hypotheses, self.design.template.declaration.parameters.values()
+        with np.errstate(all="ignore"):
+            is_pivotal = not self.simulates and closed_forms(
+                self.analysis(n), hypotheses.truths[NULL], hypotheses.values
+            )
+        return bool(is_pivotal) or sum(each.length for each in parameters) == 1
 
     def laws(self, n: int, true: int, values: Array, share: float = 1.0) -> list[Law]:
-        """For each of the later `values` over the first."""
+        """Of what `Found.compared` gives at these values."""
         analysis, truth = self.analysis(n), self.hypotheses.truths[true]
         if not self.simulates:
             with np.errstate(all="ignore"):
-                if exact := closed_forms(analysis, truth, values) or self._enumerated(analysis, truth, values):
+                closed = len(values) > 1 and closed_forms(analysis, truth, values)
+                if exact := closed or self._enumerated(analysis, truth, values):
                     return exact
         count, block = max(int(self.replicates(analysis) * share), 1), analysis.block(analysis.is_batched)
         found = self.run.map(partial(_simulated, analysis, truth, values), count, block, true)
@@ -131,7 +141,7 @@ class Planner:
 def _simulated(
     analysis: Analysis, truth: Values, values: Array, replicates: range, seed: np.random.SeedSequence
 ) -> Found:
-    return analysis.curves(analysis.study.draw(truth, len(replicates), seed), values).over_first()
+    return analysis.curves(analysis.study.draw(truth, len(replicates), seed), values).compared(values)
 
 
 def _step(totals: Array, ratios: Array, chances: Array) -> float:

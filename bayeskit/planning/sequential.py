@@ -66,7 +66,9 @@ def _simulated(
     looks = design.at_looks([each.study for each in analyses], truth, len(replicates), seed)
     ends, going, error = np.tile([0.0, -1.0, 0.0], (len(replicates), 1)), np.arange(len(replicates)), None
     for index, (analysis, outcomes) in enumerate(zip(analyses, looks, strict=True)):
-        found = analysis.curves({name: each[going] for name, each in outcomes.items()}, hypotheses.values).over_first()
+        found = analysis.curves({name: each[going] for name, each in outcomes.items()}, hypotheses.values).compared(
+            hypotheses.values
+        )
         sides, error = _sides(hypotheses, found.values[:, 0]), error or found.error
         ends[going[np.isnan(found.values[:, 0])], 2] = 1.0
         for side in (NULL, ALTERNATIVE):

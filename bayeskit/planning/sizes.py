@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from math import isqrt
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,7 +14,8 @@ from bayeskit.planning.planner import ALTERNATIVE, NULL, Planner
 # A simulation first finds its way with this share of its replicates.
 ROUGH = 0.15
 
-type Laws = Callable[[int], Law]
+type Laws = Callable[..., Law]
+"""From the true hypothesis, and `of_root` as in `Planner.law`."""
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,30 @@ def strong_goals(planner: Planner, wanted: float) -> list[Goal]:
     return [Goal(wanted, partial(chance, true), partial(distance, true)) for true in (ALTERNATIVE, NULL)]
 
 
-def size_and_power(laws: Laws, size: float, steps: float = 0.0) -> tuple[float, float]:
-    """Of the test that rejects the null for a large ratio or, in a normal linear model, for a large t."""
-    if isinstance(law := laws(ALTERNATIVE), Student):
-        return size, law.power(size)
-    cutoff = laws(NULL).critical(size)
-    return laws(NULL).above(cutoff), laws(ALTERNATIVE).above(cutoff + steps * laws(ALTERNATIVE).step)
+@dataclass(frozen=True)
+class OneSided:
+    """A test of the null: Neyman and Pearson's if it `is_best`, and otherwise the likelihood root's against its z."""
 
+    size: float
+    is_best: bool
+    is_upwards: bool
 
-def power_goal(wanted: float, size: float) -> Goal:
-    return Goal(
-        wanted, lambda laws, steps: size_and_power(laws, size, steps)[1], lambda chance: ndtri(chance) - ndtri(size)
-    )
+    @classmethod
+    def of(cls, planner: Planner, size: float) -> "OneSided":
+        null, alternative = planner.hypotheses.values
+        return cls(size, planner.has_best_test(planner.modest), bool(alternative > null))
+
+    def rejects(self, true: int, laws: Laws, steps: float = 0.0) -> float:
+        law = laws(true, of_root=not self.is_best)
+        if isinstance(law, Student):
+            return law.power(self.size)
+        if self.is_best:
+            return law.above(laws(NULL).critical(self.size) + steps * law.step)
+        cutoff = steps * law.step - ndtri(self.size)
+        return law.above(cutoff) if self.is_upwards else law.below(-cutoff)
+
+    def goal(self, wanted: float) -> Goal:
+        return Goal(wanted, partial(self.rejects, ALTERNATIVE), lambda chance: ndtri(chance) - ndtri(self.size))
 
 
 class Search:
@@ -72,8 +84,8 @@ class Search:
         self.chance = cache(self._chance)
 
     def _chance(self, n: int, steps: float = 0.0, share: float = 1.0) -> float:
-        def law(true: int) -> Law:
-            self._used = self._planner.law(n, true, share)
+        def law(true: int, of_root: bool = False) -> Law:
+            self._used = self._planner.law(n, true, share, of_root)
             return self._used
 
         return self._goal.chance(law, steps)
@@ -112,17 +124,16 @@ class Search:
 
     def _last_tooth(self, first: int, safe: int) -> int:
         """At `safe` the goal is met with an event to spare, so no tooth of the saw falls below it from there on."""
-        stride, wanted = max(isqrt(safe - first) // 2, 1), self._goal.wanted
-        at = partial(self.chance, steps=0.0, share=ROUGH)
-        # The most that the chance drifts in a stride, between the jumps.
-        drift = stride * float(np.median(np.abs(np.diff([at(n) for n in range(first, first + 6)])))) * (stride > 1)
-        for top in range(safe, first, -stride):
-            bottom = max(top - stride, first)
-            if min(at(bottom), at(top)) - 1.5 * drift < wanted:
-                for n in range(top - 1, bottom - 1, -1):
-                    if at(n) < wanted:
-                        return n + 1
-        return first
+        at, wanted = partial(self.chance, steps=0.0, share=ROUGH), self._goal.wanted
+        # Between its jumps the chance drifts the other way, so this bounds how far it can dip between two sizes.
+        drift = 1.5 * float(np.median(np.abs(np.diff([at(n) for n in range(first, first + 8)]))))
+
+        def last_failure(low: int, high: int) -> int:
+            if high - low == 1 or min(at(low), at(high)) - drift * (high - low) >= wanted:
+                return low * (at(low) < wanted)
+            return last_failure((low + high) // 2, high) or last_failure(low, (low + high) // 2)
+
+        return max(last_failure(first, safe) + 1, first) if safe > first else first
 
 
 def sample_size(planner: Planner, goals: list[Goal]) -> int:

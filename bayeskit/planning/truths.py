@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeskit.declaration.drawing import Values
 from bayeskit.declaration.evaluation import evaluate, parameters_in
+from bayeskit.declaration.expressions import Take
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.simulation import simulated_values
@@ -60,7 +61,7 @@ def truth_at(declaration: Declaration, target: Target, truth: Any, value: float)
     if len(left) != 1:
         raise ModelError(
             f"{target.name!r} depends on {listing(moving)}. In truth=, give all of them but one, which each hypothesis "
-            f"then sets. It leaves out {listing(left) or 'none'}."
+            f"then sets. {f'It leaves out {listing(left)}.' if left else 'Drop that one from it.'}"
         )
     (parameter, index), needed = moving[left[0]], [n for each in declaration.reported for n in each.element_names]
     if missing := [name for name in needed if name not in given and name != left[0]]:
@@ -68,7 +69,12 @@ def truth_at(declaration: Declaration, target: Target, truth: Any, value: float)
             f"Simulating needs a true value of {listing(missing)}. Give truth={{{missing[0]!r}: ...}}, or with pilot "
             "data truth=model.fit().estimates."
         )
-    if target.expression is parameter:
+    if target.expression is parameter or (
+        isinstance(target.expression, Take) and target.expression.children[0] is parameter
+    ):
+        if parameter.structure == "simplex":
+            others = [name for name in parameter.element_names if name != left[0]]
+            given |= {name: given[name] * (1 - value) / sum(given[each] for each in others) for name in others}
         return simulated_values(declaration, given | {left[0]: value})
     if parameter.structure or parameter.range.whole:
         raise ModelError(f"A hypothesis cannot set {left[0]!r} through {target.name!r}. Plan for another target.")

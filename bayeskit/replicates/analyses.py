@@ -1,6 +1,6 @@
 """One target's likelihood in each of a study's replicates: together where the model allows, or else one by one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -62,11 +62,17 @@ class Analysis:
         problem = problem_of(declaration)
         return kinds.choose(self.kind, problem, self.target).eliminate(problem, self.target)
 
-    def curves(self, outcomes: Outcomes, values: Array, tops: bool = False) -> Found:
-        """Each replicate's log-likelihood at these values. With `tops` it is relative, and the estimate follows."""
+    def curves(self, outcomes: Outcomes, values: Array) -> Found:
+        """Each replicate's log-likelihood at these values. With under two it is relative, and the estimate follows."""
         count = len(next(iter(outcomes.values())).y)
         sums = self.batch.with_outcomes(outcomes) if self.batch and self.is_batched else None
-        return self.completed(sums, count, lambda index: self.study.holding(outcomes, index), values, tops)
+
+        def fingerprint(index: int) -> bytes:
+            return b"".join(
+                part[index].tobytes() for e in outcomes.values() for part in (e.y, e.seen) if part is not None
+            )
+
+        return self.completed(sums, count, lambda index: self.study.holding(outcomes, index), values, fingerprint)
 
     def completed(
         self,
@@ -74,15 +80,18 @@ class Analysis:
         count: int,
         declare: Callable[[int], Declaration],
         values: Array,
-        tops: bool,
+        fingerprint: Callable[[int], Hashable] = int,
     ) -> Found:
-        """Whatever the batch leaves unsettled goes to the profiler."""
+        """Whatever the batch leaves unsettled goes to the profiler, once for each `fingerprint`."""
+        tops = len(values) < 2
         found = np.full((count, len(values) + tops), np.nan)
         if self.batch and sums:
             found = self.batch.curves(sums, count, self.problem.layout.free(self.start), values, tops)
         left = np.flatnonzero(np.isnan(found).any(axis=1))
-        rest = Found.one_by_one(lambda index: self._curve(declare(index), values, tops), left.tolist(), found.shape[1])
-        found[left] = rest.values
+        firsts = dict[Hashable, int]()
+        distinct, copies = np.unique([firsts.setdefault(fingerprint(e), e) for e in left.tolist()], return_inverse=True)
+        rest = Found.one_by_one(lambda e: self._curve(declare(e), values, tops), distinct.tolist(), found.shape[1])
+        found[left] = rest.values[copies]
         return Found(found, rest.error)
 
     def _curve(self, declaration: Declaration, values: Array, tops: bool) -> list[float]:

@@ -121,7 +121,8 @@ class Batch:
 
     def with_cells(self, means: Outcomes) -> Callable[[slice], Sums]:
         """From each cell's mean outcome."""
-        return lambda own: [part for name, each in means.items() for part in self.feed(name).sums(each[own])]
+        feeds = {name: self.feed(name) for name in means}
+        return lambda own: [part for name, each in means.items() for part in feeds[name].sums(each[own])]
 
     def curves(self, sums: Callable[[slice], Sums], count: int, start: Array, values: Array, tops: bool) -> Array:
         """For each replicate, its log-likelihood at each of the target's values and then its estimate.
@@ -150,7 +151,8 @@ class Batch:
         if levels[-1] is None:
             found[:, :-1] = np.minimum(found[:, :-1] - found[:, -1:], 0.0)
             estimates = self.quantity.scale.constrain(self._height.values(points))
-            found[:, -1] = np.where(self._is_isolated(informations), estimates, np.nan)
+            # Beside log ratios an estimate only gives them their sign, which a rough one does too.
+            found[:, -1] = np.where(len(levels) > 1 or self._is_isolated(informations), estimates, np.nan)
         return found
 
     def slopes(self, sums: Callable[[slice], Sums], count: int, free: Array, direction: Array) -> Array:

@@ -38,10 +38,15 @@ class Found:
     def joined(cls, parts: "list[Found]") -> "Found":
         return cls(np.concatenate([part.values for part in parts]), next((p.error for p in parts if p.error), None))
 
-    def over_first(self) -> "Found":
-        """From log-likelihoods, the log ratio of each later one to the first."""
+    def compared(self, values: Array) -> "Found":
+        """From log-likelihoods at several values, the log ratio of each later one to the first.
+
+        From that at one value and the estimate, the signed root of twice the log ratio of the estimate to that value.
+        """
+        first, others = self.values[:, :1], self.values[:, 1:]
         with np.errstate(invalid="ignore"):
-            return Found(self.values[:, 1:] - self.values[:, :1], self.error)
+            found = others - first if len(values) > 1 else np.where(others < values, -1.0, 1.0) * np.sqrt(-2 * first)
+        return Found(found, self.error)
 
 
 type Job = Callable[[range, np.random.SeedSequence], Found]

@@ -13,6 +13,7 @@ from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.rows import Drawn, Outcomes, on_rows, with_outcomes
 from bayeskit.declaration.simulation import draw_all, holding
+from bayeskit.errors import NotApplicableError
 from bayeskit.numerics.arrays import Array
 
 
@@ -46,6 +47,11 @@ class Study:
 
     def draw(self, values: Values, count: int, seed: np.random.SeedSequence) -> Outcomes:
         """So many data sets. From one seed, a larger study of independent rows begins as a smaller one does."""
+        if any(each.clusters is not None for each in self.declaration.observed.values()):
+            raise NotApplicableError(
+                "A model with cluster= does not say how the rows of a cluster are related, so it cannot draw them. "
+                "Declare a random effect, such as (1 | group), in its place."
+            )
         declaration, values, streams = self.declaration, self.completed(values), _streams(seed)
         if declaration.effects or (declaration.strata is not None and not declaration.is_cox):
             each = [draw_all(declaration, values, streams, self.censoring, self.baseline) for _ in range(count)]

@@ -28,6 +28,26 @@ def draw_check(ax: Axes, name: str, sets: np.ndarray, seen: np.ndarray | None, i
         _draw_cumulative(ax, sets, seen, source)
     if is_whole and ax.get_xscale() == "linear":
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    _finish(ax, name)
+
+
+def draw_rates(ax: Axes, name: str, sets: np.ndarray, seen: np.ndarray) -> None:
+    bands = 1 + np.arange(len(seen))
+    _draw_bars(ax, bands, sets.T, seen, "posterior")
+    ax.set(xticks=bands, ylabel="share of events")
+    _finish(ax, f"{name}: rows in equal bands, from the lowest predicted risk")
+
+
+def _draw_bars(ax: Axes, places: np.ndarray, shares: np.ndarray, seen: np.ndarray | None, source: str) -> None:
+    for tail, label in ((0.025, f"{source} predictive, 95%"), (0.25, "50%")):
+        lower, upper = np.quantile(shares, [tail, 1 - tail], axis=1)
+        ax.bar(places, upper - lower, 0.6, lower, color=COLOUR, alpha=0.2 + tail, label=label)
+    if seen is not None:
+        ax.plot(places, seen, "o", color="black", label="observed", clip_on=False)
+    ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
+
+
+def _finish(ax: Axes, name: str) -> None:
     ax.set_xlabel(name, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=3)
@@ -35,12 +55,7 @@ def draw_check(ax: Axes, name: str, sets: np.ndarray, seen: np.ndarray | None, i
 
 def _draw_shares(ax: Axes, values: np.ndarray, sets: np.ndarray, seen: np.ndarray | None, source: str) -> None:
     shares = np.array([(sets == value).mean(axis=1) for value in values])
-    for tail, label in ((0.025, f"{source} predictive, 95%"), (0.25, "50%")):
-        lower, upper = np.quantile(shares, [tail, 1 - tail], axis=1)
-        ax.bar(values, upper - lower, 0.6, lower, color=COLOUR, alpha=0.2 + tail, label=label)
-    if seen is not None:
-        ax.plot(values, [(seen == value).mean() for value in values], "o", color="black", label="observed")
-    ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
+    _draw_bars(ax, values, shares, None if seen is None else np.mean(seen == values[:, None], axis=1), source)
     ax.set_ylabel("share of rows")
 
 

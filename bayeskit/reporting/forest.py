@@ -25,11 +25,11 @@ STYLES = {
 
 @dataclass(frozen=True)
 class Forest:
-    """Targets with one `null`, and for each the rows of one method from each paradigm."""
+    """Targets with one `null`, and for each its label and the rows of one method from each paradigm."""
 
     null: float
     label: str
-    rows: dict[str, list[Row]]
+    rows: list[tuple[str, list[Row]]]
 
     @property
     def size(self) -> tuple[float, float]:
@@ -42,7 +42,10 @@ def forests(rows: list[Row], meanings: Sequence[Meaning]) -> list[Forest]:
     groups: dict[str, list[Meaning]] = {}
     for each in chosen:
         groups.setdefault(f"{each.null} {bool(each.ratio)}", []).append(each)
-    return [Forest(own[0].null, _label(own), {e.target: _shown(rows, e) for e in own}) for own in groups.values()]
+    return [
+        Forest(own[0].null, _label(own), [(e.label or e.target, _shown(rows, e)) for e in own])
+        for own in groups.values()
+    ]
 
 
 def _label(meanings: list[Meaning]) -> str:
@@ -72,12 +75,12 @@ def draw_forests(given: Any, rows: list[Row], meanings: Sequence[Meaning]) -> Fi
 
 
 def draw_forest(ax: Axes, forest: Forest) -> None:
-    rows = [row for own in forest.rows.values() for row in own]
+    rows = [row for _, own in forest.rows for row in own]
     marks = np.array([forest.null, *(value for row in rows for value in (row.estimate, row.lower, row.upper))])
     is_logarithmic = bool(forest.null == 1 and np.nanmin(marks) >= 0)
     low, high = _ends(marks, is_logarithmic)
     names: dict[str, dict[str, None]] = {paradigm: {} for paradigm in STYLES}
-    for place, own in enumerate(forest.rows.values()):
+    for place, (_, own) in enumerate(forest.rows):
         for row in own:
             (colour, marker, shift), ends = STYLES[row.paradigm], np.clip([row.lower, row.upper], low, high)
             ax.plot(ends, [place + shift] * 2, color=colour, linewidth=1.8, solid_capstyle="butt")
@@ -99,7 +102,7 @@ def draw_forest(ax: Axes, forest: Forest) -> None:
             )
     if not math.isnan(forest.null):
         ax.axvline(forest.null, color="0.6", linewidth=0.8, zorder=0)
-    labels = [textwrap.fill(name, 26, max_lines=3, placeholder="…") for name in forest.rows]
+    labels = [textwrap.fill(name, 26, max_lines=3, placeholder="…") for name, _ in forest.rows]
     ax.set_yticks(range(len(labels)), labels, parse_math=False)
     ax.set(ylim=(len(labels) - 0.5, -0.5), xlabel=forest.label)
     set_axis(ax, np.array([low, high]), is_logarithmic)

@@ -18,7 +18,9 @@ class Reading:
 
 
 def title_of(meaning: Meaning) -> str:
-    return meaning.target + f" ({'log ' * meaning.is_logarithm}{meaning.ratio})" * bool(meaning.ratio)
+    return (meaning.label or meaning.target) + f" ({'log ' * meaning.is_logarithm}{meaning.ratio})" * bool(
+        meaning.ratio
+    )
 
 
 def readings(rows: list[Row], meanings: Sequence[Meaning]) -> list[Reading]:
@@ -32,8 +34,8 @@ def readings(rows: list[Row], meanings: Sequence[Meaning]) -> list[Reading]:
 
 def _words(meaning: Meaning, pieces: list[Row]) -> str:
     first = pieces[0]
-    digits = max(digits_for(first.estimate, first.lower, first.upper) - 1, 3)
-    sentences = [_best(first, digits), _supported(pieces, digits), _against(meaning, first.estimate), _belief(meaning)]
+    digits = digits_for(first.estimate, first.lower, first.upper, least=3)
+    sentences = [_best(first, digits), _against(meaning, first.estimate), _supported(pieces, digits), _belief(meaning)]
     return " ".join(filter(None, sentences))
 
 

@@ -8,10 +8,10 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from bayeskit.reporting import text
-from bayeskit.reporting.checks import draw_check
+from bayeskit.reporting.checks import draw_check, draw_rates
 from bayeskit.reporting.forest import draw_forest, forests
 from bayeskit.reporting.pages import embedded, panel_picture, template
-from bayeskit.reporting.plots import PANEL_SIZE
+from bayeskit.reporting.plots import CURVE_STYLES, PANEL_SIZE
 from bayeskit.reporting.readings import readings, title_of
 from bayeskit.results.comparison import Check, Record
 
@@ -53,7 +53,10 @@ def render(record: Record) -> str:
 
 def _check_picture(check: Check) -> str:
     figure = Figure(PANEL_SIZE, layout="constrained")
-    draw_check(figure.add_subplot(), check.name, check.sets, check.seen, check.is_whole, "posterior")
+    if check.holds == "rates":
+        draw_rates(figure.add_subplot(), check.name, check.sets, check.seen)
+    else:
+        draw_check(figure.add_subplot(), check.name, check.sets, check.seen, check.holds == "counts", "posterior")
     return embedded(figure)
 
 
@@ -62,11 +65,14 @@ def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
     from matplotlib import pyplot
 
     posterior = tree["posterior"].to_dataset()
-    # A random effect's standardised twin would only repeat it.
-    posterior = posterior.drop_vars(
-        [f"{name}_z" for name in posterior if str(posterior[name].dims[-1]).endswith("_level")], errors="ignore"
+    # Each group's own effect is checked with the rest, and would crowd out the parameters.
+    effects = [name for name in posterior if str(posterior[name].dims[-1]).endswith("_level")]
+    total = sum(
+        values[0, 0].size
+        for name, values in posterior.items()
+        if str(name).removesuffix("_z") == name or name not in effects
     )
-    total = sum(values[0, 0].size for values in posterior.values())
+    posterior = posterior.drop_vars(effects) if len(effects) < len(posterior) else posterior
     summary = az.summary(_first_elements(posterior, MOST_SUMMARISED), kind="all", round_to="none")
     columns = {"mean": text.number, "sd": text.number, "mcse_mean": lambda value: text.number(value, 2)}
     columns |= {"ess_bulk": "{:,.0f}".format, "ess_tail": "{:,.0f}".format, "r_hat": "{:.3f}".format}
@@ -76,7 +82,10 @@ def _diagnostics(tree: "xarray.DataTree") -> Diagnostics:
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
         layout = {"figsize": (9.0, 1.7 * ((count + 1) // 2)), "layout": "constrained"}
         visuals = {"trace": {"linewidth": 0.4, "alpha": 0.6}, "title": {"size": 9}, "xlabel": False}
-        plot = az.plot_trace(traced, backend="matplotlib", col_wrap=2, visuals=visuals, figure_kwargs=layout)
+        colours = [CURVE_STYLES[chain % len(CURVE_STYLES)][0] for chain in range(posterior.sizes["chain"])]
+        plot = az.plot_trace(
+            traced, backend="matplotlib", col_wrap=2, color=colours, visuals=visuals, figure_kwargs=layout
+        )
         figure = plot.viz["figure"].item()
         traces = embedded(figure, dpi=110)
     pyplot.close(figure)

@@ -33,10 +33,14 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}g}"
 
 
-def digits_for(estimate: float, lower: float, upper: float) -> int:
+def digits_for(estimate: float, lower: float, upper: float, least: int = 4) -> int:
     """Enough significant digits to tell an interval's ends apart."""
     width, size = upper - lower, abs(estimate)
-    return min(max(4, 3 + math.floor(math.log10(size / width))), 15) if 0 < width < size < math.inf else 4
+    return (
+        min(max(least, 3 + math.floor(math.log10(size / width))), 15)
+        if 1e-14 * size < width < size < math.inf
+        else least
+    )
 
 
 def interval(estimate: float, lower: float, upper: float, lower_status: Any = None, upper_status: Any = None) -> str:

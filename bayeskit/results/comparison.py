@@ -59,6 +59,7 @@ class Meaning:
 
     `null` is its value of no effect, if it has one. `null_log` is the relative log-likelihood there, and `above` the
     posterior probability of more. The target is the `ratio` of that name or, if it `is_logarithm`, the log of it.
+    `label` stands for it in prose.
     """
 
     target: str
@@ -68,16 +69,20 @@ class Meaning:
     above: float = np.nan
     ratio: str = ""
     is_logarithm: bool = False
+    label: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """An outcome as it was `seen`, and data `sets` from the posterior. Each is sorted, and thinned if it is long."""
+    """An outcome as it was `seen`, and data `sets` from the posterior.
+
+    Of `counts` or `values`, each is sorted and thinned. Of `rates`, each is the share of events by predicted risk.
+    """
 
     name: str
     sets: NDArray[np.float64]
     seen: NDArray[np.float64]
-    is_whole: bool
+    holds: str
 
 
 @dataclass(frozen=True, slots=True)

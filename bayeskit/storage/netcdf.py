@@ -137,7 +137,7 @@ def _comparison_tree(record: Record) -> xr.DataTree:
     groups |= {name: _as_table(sort, own) for name, sort in TABLES.items() if (own := getattr(record, name))}
     for index, check in enumerate(record.checks):
         arrays = {"sets": (("set", "rank"), check.sets), "seen": ("rank", check.seen)}
-        groups[f"checks/{index}"] = xr.Dataset(arrays, attrs={"outcome": check.name, "is_whole": int(check.is_whole)})
+        groups[f"checks/{index}"] = xr.Dataset(arrays, attrs={"outcome": check.name, "holds": check.holds})
     for index, panel in enumerate(record.panels):
         variables: dict[str, Any] = {"likelihood": (("kind", "value"), np.array(list(panel.curves.values())))}
         if panel.draws is not None:
@@ -172,9 +172,7 @@ def _comparison(tree: xr.DataTree) -> Record:
         for node in _children(tree, "curves")
     ]
     checks = [
-        Check(
-            str(node.attrs["outcome"]), node["sets"].to_numpy(), node["seen"].to_numpy(), bool(node.attrs["is_whole"])
-        )
+        Check(str(node.attrs["outcome"]), node["sets"].to_numpy(), node["seen"].to_numpy(), str(node.attrs["holds"]))
         for node in _children(tree, "checks")
     ]
     posterior: Any = tree["sampling"].copy() if "sampling" in tree else None

@@ -183,7 +183,8 @@ def factor(values: pd.Series) -> pd.Categorical:
     if alike := _alike(levels):
         raise DataError(
             f"Column {values.name!r} has levels that differ only by case or spaces (or a full stop, or encoding): "
-            f"{alike}. Spell them alike, or make the column categorical if they are different groups."
+            f"{alike}. Spell them alike. If they are different groups, list them all with levels=, "
+            "or make the column categorical."
         )
     return pd.Categorical.from_codes(codes, levels, validate=False)
 

@@ -1,5 +1,6 @@
 """A declaration from a formula."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -15,7 +16,7 @@ from bayeskit.declaration.formula.families import INVERSE_LINKS, family_and_link
 from bayeskit.declaration.formula.parsing import Parsed, parse
 from bayeskit.declaration.formula.parts import Part
 from bayeskit.declaration.formula.priors import default_priors
-from bayeskit.declaration.formula.rows import outcome_labels, usable_rows, with_event, with_outcome
+from bayeskit.declaration.formula.rows import outcome_labels, usable_rows, with_event, with_levels, with_outcome
 from bayeskit.declaration.model import Declaration, Origin, declare
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.parameters import MOST_COLUMNS, Parameter, ordered
@@ -38,6 +39,7 @@ class Formula:
     columns: dict[str, str]
     others: dict[str, Any]
     missing: str
+    levels: Mapping[str, Any]
 
     def declare(self, source: frames.Data) -> Declaration:
         family, link = family_and_link(self.family, self.link)
@@ -72,7 +74,7 @@ class Formula:
         return replace(
             declaration,
             parameters=default_priors(declaration, family, link, parts, self.columns.get("offset")),
-            origin=Origin(heading, tuple(cautions), tuple(notes), self.declare, slopes),
+            origin=Origin(heading, tuple(cautions), tuple(notes), self.declare, slopes, _labels(design)),
         )
 
     def _check_options(self, family: Family) -> None:
@@ -81,7 +83,7 @@ class Formula:
                 raise ModelError(f"{option}= must be the name of a column. Add the values to the data as one.")
         for name, value in self.others.items():
             if name not in family.extras:
-                known = [*family.extras, *COLUMN_OPTIONS, "link", "priors", "missing", "quadrature"]
+                known = [*family.extras, *COLUMN_OPTIONS, "link", "priors", "missing", "quadrature", "levels"]
                 raise ModelError(
                     f"The {family.name} family has no parameter or option {name!r}. {suggestion(name, known)}"
                 )
@@ -121,6 +123,7 @@ class Formula:
             raise ModelError(f"{parsed.outcome.expr!r} is on both sides of the formula. Remove it from the right.")
         names = list(dict.fromkeys([*outcome, *predictors, *parsed.strata, *reserved]))
         data, notes = usable_rows(frames.match_case(frame, names), names, self.columns.get("weights"), self.missing)
+        data = with_levels(data, self.levels)
         return parsed, formulas, with_event(with_outcome(data, parsed), self.columns.get("event")), notes
 
     def _own_parameters(self, family: Family, labels: tuple[Any, ...] | None) -> list[Parameter]:
@@ -219,6 +222,15 @@ def _slopes(parts: list[Part], noun: str) -> dict[str, str]:
         if part.has_baseline or "Intercept" in part.design.terms
         for coefficient, term in zip(part.coefficients, part.design.terms, strict=True)
         if term != "Intercept"
+    }
+
+
+def _labels(design: Design) -> dict[str, str]:
+    references = design.reference_levels()
+    return {
+        name: f"{term}: {name[len(term) + 3 : -1]} against {references[term]}"
+        for name, term in zip(design.names, design.terms, strict=True)
+        if term in references and name.startswith(f"{term}[T.")
     }
 
 

@@ -1,5 +1,6 @@
 """Which rows a formula uses, and its outcome as numbers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from formulaic.parser.types import Term
 from bayeskit.declaration.distributions.base import Family
 from bayeskit.declaration.formula.design import materialise
 from bayeskit.declaration.formula.parsing import Parsed
-from bayeskit.errors import DataError, ModelError, listing
+from bayeskit.errors import DataError, ModelError, listing, suggestion
 from bayeskit.tables import frames
 
 # Words that say by themselves which outcome is the event.
@@ -60,6 +61,29 @@ def usable_rows(
     return data, notes
 
 
+def with_levels(data: pd.DataFrame, levels: Mapping[str, Any]) -> pd.DataFrame:
+    """The data with these columns as factors, whose first levels are as given. One is ordered if all are given."""
+    if not isinstance(levels, Mapping):
+        raise ModelError(
+            "levels= is a dict by column, such as {'arm': 'placebo'} or {'pain': ['none', 'mild', 'bad']}."
+        )
+    factors = {}
+    for name, given in levels.items():
+        if name not in data.columns:
+            raise ModelError(
+                f"levels= names {name!r}, which the formula does not use. {suggestion(name, data.columns)}"
+            )
+        values, first = data[name], [str(each) for each in ([given] if np.isscalar(given) else given)]
+        is_whole = {*values.astype("str")} <= {*first}
+        found = pd.Index(values.unique().tolist()) if is_whole else frames.factor(values).categories
+        by_text = dict(zip(map(str, found), found, strict=True))
+        for level in (each for each in first if each not in by_text and not is_whole):
+            raise DataError(f"Column {name!r} has no level {level!r}. {suggestion(level, by_text)}")
+        order = [by_text[each] for each in dict.fromkeys([*first, *by_text]) if each in by_text]
+        factors[name] = pd.Categorical(values.astype(object), order, ordered=is_whole)
+    return data.assign(**factors) if factors else data
+
+
 def with_outcome(data: pd.DataFrame, parsed: Parsed) -> pd.DataFrame:
     """The data with a column for the outcome, computed if the formula transforms it."""
     name = parsed.outcome.expr
@@ -88,7 +112,7 @@ def outcome_labels(values: pd.Series, family: Family) -> tuple[Any, ...] | None:
     if family.outcome == "ordered" and not (is_numeric or is_declared):
         raise DataError(
             f"The outcome {values.name!r} holds words, whose order is unknown: {listing(values.unique())}. "
-            "Recode them as numbers, or use pd.Categorical(column, categories=[...], ordered=True)."
+            "Recode them as numbers, or give their order with levels=."
         )
     if family.outcome in ("ordered", "categories"):
         levels = tuple(frames.factor(values).categories)
