@@ -116,7 +116,9 @@ class Likelihood:
     def _climbs(self, starts: Array) -> list[tuple[Array, Summit]]:
         climbs: list[tuple[Array, Summit]] = []
         rows = self.objective.rows
-        for start in starts:
+        for start, rest in zip(starts, self.objective.scouted(starts), strict=True):
+            if any(other.settled and _is_at(other, rest) for _, other in climbs):
+                continue
             summit = climb(self.objective, start)
             if summit is None:
                 continue
@@ -183,8 +185,12 @@ def _same(first: Summit, second: Summit) -> bool:
         return abs(first.value - second.value) < 1e-3 and bool(first.point @ second.point >= 0)
     if abs(first.value - second.value) > 1e-6:
         return False
-    gap = first.point - second.point
-    return not (first.settled and second.settled) or gap @ first.frame.information.dot(gap) < 1e-4
+    return not (first.settled and second.settled) or _is_at(first, second.point)
+
+
+def _is_at(summit: Summit, point: Array) -> bool:
+    gap = summit.point - point
+    return bool(gap @ summit.frame.information.dot(gap) < 1e-4)
 
 
 def _no_maximum(objective: Objective) -> ConvergenceError:

@@ -19,17 +19,21 @@ from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.modes import can_hide_modes, dispersions, has_one_mode, is_regression
 from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.likelihood.row_sums import RowSum
+from bayeskit.likelihood.stacked import Stacked, added
 from bayeskit.likelihood.starts import starting_points
 from bayeskit.likelihood.sufficiency import rotated
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow, Solver, positive
+from bayeskit.numerics.many_maxima import many_maxima
 from bayeskit.numerics.newton import Frame, Level, Local, Smooth
 
 # A row whose outcome is predicted to within this may be on its way to certainty.
 NEARLY_CERTAIN = 1e-6
 # With fewer rows than this for each parameter, heavy tails and mixtures often have modes that only a profile meets.
 ROWS_FOR_ONE_MODE = 15
+# Up to so many rows times parameters squared, a climb costs little more than its calls, and many can share those.
+MOST_SCOUTED = 20_000
 LINK_RANGES = {"identity": REAL, "exp": NONNEGATIVE, "expit": UNIT, "invprobit": UNIT, "invcloglog": UNIT}
 
 
@@ -94,6 +98,10 @@ class Objective(ABC):
     @abstractmethod
     def starts(self) -> Array:
         """Points inside the domain to climb from, the most promising first."""
+
+    def scouted(self, starts: Array) -> Array:
+        """Where a quick climb from each start comes to rest, or NaN."""
+        return np.full(starts.shape, np.nan)
 
     def reach(self, point: Array) -> Array:
         """For each coordinate but the levels, a move that would change the model altogether, if one is known."""
@@ -269,6 +277,12 @@ class RowObjective(Objective):
 
     def starts(self) -> Array:
         return self._starts
+
+    def scouted(self, starts: Array) -> Array:
+        if self.has_walls or self.levels or len(starts) < 8 or self.rows * self.size**2 > MOST_SCOUTED:
+            return super().scouted(starts)
+        sums = [Stacked(part, self.size).fed({}) for part in self._sums]
+        return many_maxima(lambda *at: added([each(*at) for each in sums]), starts, self.logarithmic, most=25)[1]
 
     def _row_densities(self, term: Term, point: Array) -> Array:
         return RowSum(term.log_density(), term.weights, self.levels).per_row(point)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeskit.errors import ConvergenceError, ModelError, NotEstimableError
 from bayeskit.likelihood import nodes
-from bayeskit.likelihood.climbing import Summit, heading
+from bayeskit.likelihood.climbing import Summit, climb, heading
 from bayeskit.likelihood.direct import direct_values
 from bayeskit.likelihood.folds import beyond_folds
 from bayeskit.likelihood.maximum import Likelihood, Maximum
@@ -209,6 +209,13 @@ class Ridges:
         return ridges + [(knot, None) for knot in folds if knot]
 
     def summit_at(self, height: float) -> Summit | None:
+        if self._shortcut and self.objective.unimodal and self._shortcut.held is None:
+            # With one mode and a plane to stay on, any climb that settles has found it.
+            home, line = self._shortcut.summit, self.height.local(self._shortcut.summit.point)
+            ridge = home.frame.solver.solve(line.gradient)
+            start = home.point + (height - line.value) * ridge / (line.gradient @ ridge)
+            if (summit := climb(self.objective, start, self.tracer.level(height), steps=12)) and summit.settled:
+                return summit
         knot = self.tracer.best(self.tracer.reach(self._origin(self.likelihood.summits[0]), height))
         return knot.summit if knot.height == height else None
 

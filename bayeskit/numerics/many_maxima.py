@@ -68,14 +68,18 @@ def _steps(points: Array, gradients: Array, informations: Array, levels: Levels 
     is_newton = ~(np.vecdot(steps, gradients) < -DONE)
     if not is_newton.all():
         others = np.flatnonzero(~is_newton)
-        values, vectors = np.linalg.eigh(informations[others])
+        values, vectors = np.linalg.eigh(np.nan_to_num(informations[others]))
         definite = vectors * np.abs(values)[:, None] @ vectors.mT
         steps[others] = _solved(definite, gradients[others], None if normals is None else normals[others])
     return steps, np.vecdot(steps, gradients), is_newton
 
 
 def many_maxima(
-    function: Callable[[Array, Array], Locals], starts: Array, logarithmic: Array, levels: Levels | None = None
+    function: Callable[[Array, Array], Locals],
+    starts: Array,
+    logarithmic: Array,
+    levels: Levels | None = None,
+    most: int = MOST_STEPS,
 ) -> Locals:
     """The suprema, their points and the information there. A search that fails gives NaN.
 
@@ -85,7 +89,7 @@ def many_maxima(
     values, gradients, informations = function(points, active)
     found = np.full(len(starts), np.nan), np.full(starts.shape, np.nan), np.full(informations.shape, np.nan)
     shares, previous = np.ones(len(starts)), np.zeros(len(starts))
-    for _ in range(MOST_STEPS):
+    for _ in range(most):
         steps, rises, is_newton = _steps(points, gradients, informations, levels)
         done = is_newton & (rises < 2 * np.where(rises < 1e-2 * previous, NEARLY_DONE, DONE)) & np.isfinite(values)
         if done.any():

@@ -17,12 +17,13 @@ from bayeskit.likelihood.objective import Objective, RowObjective
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.scores import terms_of
+from bayeskit.likelihood.stacked import Stacked, added, dense
 from bayeskit.likelihood.sufficiency import row_codes
 from bayeskit.likelihood.terms import Term
 from bayeskit.likelihood.totals import is_summable
 from bayeskit.numerics.arrays import Array, spans
 from bayeskit.numerics.many_maxima import Levels, Locals, many_maxima
-from bayeskit.replicates.stacked import Hazards, Heights, Squares, Stacked, dense
+from bayeskit.replicates.sums import Hazards, Heights, Squares
 
 # Past these, one fit outweighs the cost of making it separately.
 MOST_PARAMETERS, MOST_PRODUCTS = 40, 20_000_000
@@ -141,7 +142,7 @@ class Batch:
 
     def _piece(self, parts: Sums, homes: Array, levels: list[Levels | None]) -> Array:
         def function(points: Array, which: Array) -> Locals:
-            return _added([part(points, which) for part in parts])
+            return added([part(points, which) for part in parts])
 
         found, points, logarithmic = np.empty((len(homes), len(levels))), homes, self._objective.logarithmic
         for index, level in enumerate(levels):
@@ -165,10 +166,6 @@ class Batch:
         diagonals = np.abs(np.diagonal(informations, axis1=1, axis2=2))
         units = np.where(self._objective.logarithmic, 1.0, np.nanmax(diagonals, axis=0, initial=1e-300) ** -0.5)
         return np.linalg.eigvalsh(np.nan_to_num(informations * units * units[:, None]))[:, 0] > 1e-5
-
-
-def _added(parts: list[Locals]) -> Locals:
-    return parts[0] if len(parts) == 1 else tuple(map(sum, zip(*parts, strict=True)))  # type: ignore[return-value]
 
 
 def cell_codes(observed: Observed) -> Array:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from bayeskit.errors import DataError, listing
@@ -64,7 +65,8 @@ def tidied(frame: pd.DataFrame, decimal: str | None, likely: str) -> pd.DataFram
             frame[name] = _read(pd.Series([plain(cell) for cell in distinct], dtype="str"), decimal, likely).array.take(
                 codes, allow_fill=True
             )
-    return frame.dropna(how="all").apply(with_integers)
+    frame = frame.dropna(how="all")
+    return frame.astype({name: "int64" for name, column in frame.items() if is_whole(column)})
 
 
 def _read(cells: pd.Series, decimal: str | None, likely: str) -> pd.Series:
@@ -95,7 +97,9 @@ def _infinite(cells: pd.Series) -> pd.Series:
     return pd.to_numeric(cells) if cells.str.contains("inf", case=False).any() else cells
 
 
-def with_integers(column: pd.Series) -> pd.Series:
+def is_whole(column: pd.Series) -> bool:
     """Empty rows turn integers into floats, which would rename the level 1 as 1.0."""
-    whole = column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all()
-    return column.astype("int64") if whole else column
+    if column.dtype.kind != "f":
+        return False
+    values = column.to_numpy(float, na_value=np.nan)
+    return bool((values == np.rint(values)).all() and (np.abs(values) < 2**53).all())

@@ -14,6 +14,8 @@ from bayeskit.errors import DataError
 from bayeskit.tables.cells import LINES_EXAMINED, MISSING, header_of, is_words, tidied
 
 SEPARATORS = ("\t", ";", ",", "|")
+# Characters, which are enough for the lines that are examined.
+EXAMINED = 1_000_000
 # Among more code pages than these, a few accented letters cannot tell which is meant.
 USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -22,10 +24,10 @@ def read_delimited(path: Path, encoding: str | None, decimal: str | None) -> pd.
     """Each row is labelled with its line in the file."""
     text = _text(path, encoding)
     try:
-        separator, header_line = _layout(text, path)
+        separator, header_line = _layout(text[:EXAMINED], path)
         has_commas = decimal == "," or (decimal is None and separator != "," and bool(re.search(r"\d,\d", text)))
         frame = pd.read_csv(
-            io.StringIO(text, newline=None),
+            io.BytesIO(text.encode()),
             sep=separator,
             header=0,
             skiprows=header_line,
@@ -56,14 +58,14 @@ def _text(path: Path, encoding: str | None) -> str:
             f"{path.name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as 'CSV UTF-8', "
             "or name its encoding, as in bk.read(path, encoding='cp1251')."
         )
-    return str(found)
+    return str(found).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _layout(text: str, path: Path) -> tuple[str, int]:
     """The separator that cuts most rows alike, and the position of the header."""
     best: tuple[tuple[bool, int], str, int, list[list[str]]] | None = None
     for separator in SEPARATORS:
-        records = islice(csv.reader(io.StringIO(text, newline=None), delimiter=separator), LINES_EXAMINED)
+        records = islice(csv.reader(io.StringIO(text), delimiter=separator), LINES_EXAMINED)
         rows = [[cell.strip() for cell in record] for record in records]
         widths = Counter(len(row) for row in rows if any(row))
         if not widths:

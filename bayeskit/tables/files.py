@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeskit.errors import BayeskitError, DataError, ModelError, listing, suggestion
-from bayeskit.tables.cells import LINES_EXAMINED, header_of, plain, tidied, with_integers
+from bayeskit.tables.cells import LINES_EXAMINED, header_of, is_whole, plain, tidied
 from bayeskit.tables.delimited import read_delimited
 
 # The key in a frame's `attrs` that lets its headers be matched without regard to case.
@@ -85,14 +85,16 @@ def _labelled(path: Path, encoding: str | None) -> pd.DataFrame:
     import pyreadstat
 
     reader = getattr(pyreadstat, f"read_{LABELLED[path.suffix.lower()]}")
-    frame, facts = reader(str(path), **({"encoding": encoding} if encoding else {}))
-    for name in frame.columns:
-        if pd.api.types.infer_dtype(frame[name]) == "string":
-            frame[name] = frame[name].str.strip().replace("", np.nan)
+    # pandas reads Stata's rows many times as fast, but does not say which labels belong to which column.
+    is_stata = path.suffix.lower() == ".dta" and not encoding
+    frame, facts = reader(str(path), metadataonly=is_stata, **({"encoding": encoding} if encoding else {}))
+    frame = pd.read_stata(path, convert_categoricals=False, preserve_dtypes=False) if is_stata else frame
+    for name, column in frame.items():
+        if pd.api.types.infer_dtype(column) == "string":
+            frame[name] = column.str.strip().replace("", np.nan)
         else:
-            frame[name] = _with_labels(
-                with_integers(frame[name].infer_objects()), facts.variable_value_labels.get(name, {})
-            )
+            codes = column.astype("int64") if is_whole(column) else column.infer_objects()
+            frame[name] = _with_labels(codes, facts.variable_value_labels.get(name, {}))
     return frame.set_axis(frame.index + 1)
 
 
