@@ -2,10 +2,13 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := .venv/bin
 
-.PHONY: demo test lint install-check benchmark-conjugate benchmark-calibration benchmark-features benchmark-peers benchmark-replicates benchmark-sampling benchmark-singular benchmark-sweep
+.PHONY: demo docs test lint install-check benchmark-conjugate benchmark-calibration benchmark-features benchmark-peers benchmark-replicates benchmark-sampling benchmark-singular benchmark-sweep
 
 demo: .venv/.ready
 	$(RUN)/python models/birth_weight.py
+
+docs: .venv/.ready
+	$(RUN)/mkdocs build --strict
 
 test: .venv/.ready
 	$(RUN)/pytest -q -n 2

@@ -11,7 +11,9 @@ from bayeskit.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if "```python" in page.read_text()
+    page
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    if re.search("```(python|sh)", page.read_text())
 ]
 
 
@@ -21,11 +23,14 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
     text, namespace = page.read_text(), {}
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(block, namespace)
+    for row in re.findall(r"^\|.*?\|(.*)\|$", text, re.MULTILINE) if page.stem.startswith("coming-from") else ():
+        for code in re.findall(r"`([^`]*[.(][^`]*)`", row):
+            eval(code, namespace)
     plt.close("all")
     # Draws vary between machines, but the other rows of a printed table must be as shown.
     printed = capsys.readouterr().out.split()
     for row in re.findall(r"^.* (?:profile|wald) .*(?:1/8|95%)$", text, re.MULTILINE):
         assert " ".join(row.split()) in " ".join(printed)
-    for line in re.findall(r"^bayeskit ((?:compare|plan) .*)$", text, re.MULTILINE):
+    for line in re.findall(r"^bayeskit (\w+ .*)$", text, re.MULTILINE):
         command, source, *options = shlex.split(line)
-        assert main([command, str(ROOT / source), *options]) == 0
+        assert main([command, source if Path(source).exists() else str(ROOT / source), *options]) == 0
