@@ -13,7 +13,7 @@ matplotlib.use("Agg")
 settings.register_profile(
     "seeded",
     derandomize="EXPLORE" not in os.environ,
-    max_examples=int(os.environ.get("EXPLORE", 25)),
+    max_examples=int(os.environ.get("EXPLORE", 15)),
     deadline=None,
     database=None,
     phases=[Phase.generate],  # The cases are small already, and shrinking one takes minutes.

@@ -246,3 +246,19 @@ def test_what_was_left_out_is_told_with_the_results(births):
     for text in (str(model), model.fit().summary(), repr(model.compare(posterior=False))):
         assert "Dropped 1 of 189 rows" in text
         assert "'site' is not estimable" in text
+
+
+def test_a_name_is_one_target_even_as_a_keyword_or_a_numpy_string():
+    model = bk.Model(y=bk.Normal(bk.real("yield"), 1).observe([1.0, 2.0]))
+    assert model.likelihood("exp(yield)").estimate == pytest.approx(np.exp(1.5))
+    assert model.test(np.str_("yield"), 0).p_value == model.test("yield", 0).p_value
+
+
+def test_a_family_of_ones_own_is_fitted_over_its_whole_range():
+    class Shifted(bk.Distribution):
+        domains, support, location = {"mu": (-10, 10)}, "real", "mu"
+
+        def log_density(y, mu):
+            return -((y - mu) ** 2) / 2
+
+    assert bk.formula("y ~ 1", {"y": [-3.0, -5.0]}, Shifted).fit().estimates["Intercept"] == pytest.approx(-4)

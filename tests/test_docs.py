@@ -24,7 +24,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(block, namespace)
     for row in re.findall(r"^\|.*?\|(.*)\|$", text, re.MULTILINE) if page.stem.startswith("coming-from") else ():
-        for code in re.findall(r"`([^`]*[.(][^`]*)`", row):
+        for code in filter(re.compile(r"[.(]").search, re.findall(r"`([^`]*)`", row)):
             eval(code, namespace)
     plt.close("all")
     # Draws vary between machines, but the other rows of a printed table must be as shown.

@@ -170,3 +170,9 @@ def test_categories_that_look_alike_are_not_silent():
     data = pd.DataFrame({"y": [1, 2, 4, 3.0], "gene": pd.Categorical(["AA", "Aa", "AA", "Aa"])})
     with pytest.warns(bk.DataWarning, match="'AA', 'Aa'"):
         assert len(bk.formula("y ~ gene", data).fit().estimates) == 3
+
+
+def test_durations_count_in_days_as_times_of_entry_too():
+    days = pd.DataFrame({"t": [5.0, 8, 13, 4, 9], "start": [1.0, 0, 6, 2, 3]})
+    fit = bk.formula("t ~ 1", days.apply(pd.to_timedelta, unit="D"), "exponential", entry="start").fit()
+    assert fit.estimates["Intercept"] == pytest.approx(np.log(27 / 5))

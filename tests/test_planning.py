@@ -352,3 +352,11 @@ def test_bad_questions(ask, words):
 def test_a_kind_that_does_not_apply_is_refused_at_once():
     with pytest.raises(bk.NotApplicableError):
         KNOWN.plan("mu", 0, 1, kind="conditional")
+
+
+def test_a_table_of_counts_is_planned_at_the_size_that_it_counts():
+    table = {"y": [1, 0, 1, 0], "x": [0, 0, 1, 1], "w": [6, 14, 12, 8]}
+    plan = bk.formula("y ~ x", table, "bernoulli", weights="w").plan("x", 0, 1.2, truth={"Intercept": -0.5}, seed=1)
+    pd.testing.assert_frame_equal(plan.probabilities(), plan.probabilities(np.int64(40)))
+    with pytest.raises(bk.ModelError, match="other than the null"):
+        plan.bump(40, [0])

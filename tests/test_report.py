@@ -12,6 +12,7 @@ import pytest
 from scipy import stats
 
 import bayeskit as bk
+from bayeskit.api import criticism
 from bayeskit.cli import main
 
 BIRTHS = str(bk.example_path("birthwt"))
@@ -151,3 +152,20 @@ def test_levels_set_the_reference_and_the_order():
     assert factor.fit().estimates[:3].to_dict() == pytest.approx({"Intercept": 6, "dose[T.0]": -5, "dose[T.1]": -4})
     with pytest.raises(bk.DataError, match="Did you mean 'mild'"):
         bk.formula("dose ~ pain", data, levels={"pain": "mlid"})
+
+
+def test_flat_priors_leave_a_report_without_their_sensitivity(births, tmp_path):
+    comparison = bk.formula("low ~ smoke", births, "bernoulli", priors="flat").compare("smoke", seed=1, draws=300)
+    assert "There is no prior sensitivity" in Page(comparison.save(tmp_path / "flat.html").read_text()).text
+
+
+def test_a_true_model_passes_the_check_by_risk_on_many_rows():
+    rng = np.random.default_rng(1)
+    outcomes = rng.random((201, 50_000)) < rng.uniform(0.3, 0.7, 50_000)
+    check = criticism._by_risk("y", outcomes[1:], outcomes[0])
+    assert np.abs((check.seen - check.sets.mean(axis=0)) / check.sets.std(axis=0)).max() < 3
+
+
+def test_a_null_with_a_probability_of_its_own_is_on_neither_side():
+    model = bk.Model(y=bk.DiscreteUniform(1, bk.integer("N", 5, 30)).observe([5, 1, 2, 3, 4, 2, 5, 3] * 5))
+    assert "below 5" not in str(model.compare("N", null=5, seed=1).summary())

@@ -61,7 +61,8 @@ def generator(seed: Any) -> np.random.Generator:
 
 
 def as_list(wanted: Any) -> list[Any]:
-    return list(wanted) if isinstance(wanted, list | tuple) or hasattr(wanted, "tolist") else [wanted]
+    is_array = hasattr(wanted, "tolist") and np.ndim(wanted) > 0
+    return list(wanted) if isinstance(wanted, list | tuple) or is_array else [wanted]
 
 
 def numbers(values: Any, taker: str) -> np.ndarray:

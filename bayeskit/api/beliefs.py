@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeskit.api.arguments import checked_count, checked_k, checked_level, generator
+from bayeskit.api.arguments import checked_choice, checked_count, checked_k, checked_level, generator
 from bayeskit.api.panels import likelihood_rows, panel
 from bayeskit.api.predictions import new_rows
 from bayeskit.bayes import predictive
@@ -19,7 +19,7 @@ from bayeskit.declaration import targets
 from bayeskit.declaration.evaluation import parameters_in
 from bayeskit.declaration.priors import draw_priors, prior_of, with_their_priors
 from bayeskit.declaration.targets import Target
-from bayeskit.errors import ModelError, NotApplicableError, suggestion
+from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.numerics.arrays import Array
 from bayeskit.reporting import text
 from bayeskit.results.comparison import Row
@@ -64,8 +64,7 @@ class Belief(ABC):
 
     def interval(self, target: Any, level: float = 0.95, kind: str = "eti") -> Interval:
         """The equal-tailed interval (`eti`), or the highest-density set (`hdi`), which may be in several pieces."""
-        if kind not in INTERVALS:
-            raise ModelError(f"There is no kind of posterior interval named {kind!r}. {suggestion(kind, INTERVALS)}")
+        checked_choice(kind, "kind of posterior interval", INTERVALS)
         return self._of(target).interval(checked_level(level), is_densest=kind == "hdi")
 
     def probability(self, target: Any, *, above: float = -np.inf, below: float = np.inf) -> float:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 INTERVALS = ("normal", "basic", "percentile", "bca")
 SCHEMES = ("rows", "clusters", "parametric")
-USUAL_REPLICATES = 1999
 
 
 class Bootstrap:

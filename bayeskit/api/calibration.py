@@ -78,14 +78,13 @@ class Trial:
             rows, logs = likelihood_rows(curve(method), self.k), curve(method).log([self.true, *self.against])
             misleads = logs[1:] - logs[0] >= np.log(self.k) - 1e-8
         elif paradigm == "frequentist":
-            curves = [curve(None), *([curve("robust")] if ("likelihood", "robust") in self.keys else [])]
-            rows = replace(methods, names=[method]).rows(model._problem, self.target, curves, False, True)
+            rows = replace(methods, names=[method]).rows(model._problem, self.target, [curve(None)], False, True)
         else:
             rows = [self._belief(model, method, methods)]
         if np.isnan(rows[0].lower):
             raise NotApplicableError(rows[0].note)
         covers, *holds = (any(row.lower <= value <= row.upper for row in rows) for value in (self.true, *self.against))
-        misleads = np.array(holds) & (not covers) if misleads is None else misleads
+        misleads = np.array(holds, dtype=bool) & (not covers) if misleads is None else misleads
         return [
             rows[0].estimate,
             sum(row.upper - row.lower for row in rows),
@@ -106,7 +105,9 @@ class Trial:
                 "progress": False,
             }
             belief = model.conjugate() if method == "conjugate" else model.posterior(**sampling)
-            return posterior_row(self.target, belief._marginal(self.target), method, methods.level)
+            row = posterior_row(self.target, belief._marginal(self.target), method, methods.level)
+        has_failed = method == "mcmc" and belief.tree.attrs.get("sampling_problems")  # type: ignore[union-attr]
+        return replace(row, note="Failed diagnostics.") if has_failed else row
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from bayeskit.declaration.simulation import one_row_each
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
 from bayeskit.reporting import text
+from bayeskit.results.comparison import is_unusual
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,7 +123,7 @@ class PredictiveCheck:
         rows = []
         for row in self.table.itertuples():
             cells = text.number(row.observed), text.number(row.median), text.interval(row.median, row.lower, row.upper)
-            rows.append([*row.Index, *cells, "unusual" * bool(min(row.above, 1 - row.above) < 0.025)])
+            rows.append([*row.Index, *cells, "unusual" * is_unusual(float(row.above))])
         sizes = self.tree[self._source].sizes
         title = f"{self._source.capitalize()} predictive check, on {sizes['chain'] * sizes['draw']:,} data sets"
         title += f", less {self.too_extreme:,} that were too extreme to simulate" * bool(self.too_extreme)

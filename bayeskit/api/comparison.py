@@ -56,7 +56,10 @@ class Comparison:
         return draw_forests(ax, self._rows, self._source.meanings)
 
     def ratios(self) -> "Comparison":
-        """The comparison with a formula's slopes as odds, rate, risk, hazard or time ratios, drawn on log axes."""
+        """The comparison with a formula's slopes as odds, rate, risk, hazard or time ratios, drawn on log axes.
+
+        The `null` of `compare()` is of the slope, so it is the logarithm of a ratio.
+        """
         if not any(each.ratio for each in self._source.meanings):
             raise NotApplicableError(
                 "No target here is a slope under a logit or log link, so none is the logarithm of a ratio. "

@@ -7,13 +7,13 @@ from functools import cache
 from typing import Any, cast
 
 from bayeskit.api.arguments import as_list, checked_choice, run_of
-from bayeskit.api.bootstrap import INTERVALS, USUAL_REPLICATES, Bootstrap
+from bayeskit.api.bootstrap import INTERVALS, Bootstrap
 from bayeskit.api.curve import Curve
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, NotEstimableError
 from bayeskit.frequentist.exact import exact
 from bayeskit.frequentist.methods import METHODS, tails_of
-from bayeskit.frequentist.resampling import scheme_of
+from bayeskit.frequentist.resampling import USUAL_REPLICATES, scheme_of
 from bayeskit.frequentist.tails import Tails
 from bayeskit.likelihood.kinds.conditional import CHEAP_EDGES
 from bayeskit.likelihood.kinds.robust import has_clusters

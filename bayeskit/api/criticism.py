@@ -67,7 +67,9 @@ def _with_checks(record: Record, posterior: Posterior, targets: list[Target]) ->
 
 def _by_risk(name: str, sets: np.ndarray, seen: np.ndarray) -> Check:
     """Any model reproduces the overall share of events, so they are counted in bands of the predicted risk."""
-    bands = np.array_split(np.argsort(sets.mean(axis=0), kind="stable"), min(len(seen) // ROWS_A_BAND, MOST_BANDS))
+    # The sets that rank the rows cannot also judge them: their noise would push the end bands outwards.
+    risks, sets = sets[::2].mean(axis=0), sets[1::2]
+    bands = np.array_split(np.argsort(risks, kind="stable"), min(len(seen) // ROWS_A_BAND, MOST_BANDS))
     drawn, actual = (
         np.stack([each[..., rows].mean(axis=-1) for rows in bands], axis=-1) for each in (sets[:SETS], seen)
     )

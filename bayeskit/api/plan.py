@@ -115,7 +115,10 @@ class Plan:
         return self._planner.design.declared if n is None else checked_count(n, "n")
 
     def probabilities(self, n: Any = None) -> pd.DataFrame:
-        """A row for each hypothesis being true: at the model's own size, at `n`, or at each of several."""
+        """A row for each hypothesis being true: at `n`, at each of several, or by default at the model's own size.
+
+        Where the size is of trials per arm, that is the largest arm's.
+        """
         counts = [self._n(each) for each in as_list(list(n) if isinstance(n, range) else n)] if np.ndim(n) else None
         laws = [self._planner.law(each, true) for each in counts or [self._n(n)] for true in (NULL, ALTERNATIVE)]
         chances = [self._hypotheses.chances(law, index % 2) for index, law in enumerate(laws)]
@@ -202,6 +205,8 @@ class Plan:
         n, null = self._n(n), self._hypotheses.values[0]
         values = self._span(n) if alternatives is None else np.ravel(numbers(alternatives, "bump()"))
         others = values[values != null]
+        if not len(others):
+            raise ModelError("bump() needs an alternative other than the null.")
         laws = self._planner.laws(n, NULL, np.append(null, others))
         chances = pd.Series([self._hypotheses.chances(law, NULL)[0] for law in laws], others).groupby(level=0).first()
         table = pd.DataFrame({"misleading": chances.reindex(pd.Index(values, name="alternative"), fill_value=0.0)})
@@ -233,7 +238,7 @@ class Plan:
     @property
     def _first(self) -> int:
         design = self._planner.design
-        return max(design.least, sum(each.length for each in design.template.declaration.reported) + 1)
+        return max(design.least, design.template.declaration.reported_count + 1)
 
     def _sizes(self) -> list[int]:
         search = sizes.Search(self._planner, sizes.strong_goals(self._planner, 0.95)[0])

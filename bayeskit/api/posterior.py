@@ -112,8 +112,9 @@ class Posterior(Belief):
         return self._sensitivity(self._chosen(target))
 
     def _sensitivity(self, chosen: list[Target]) -> pd.DataFrame:
-        with _quietly():
-            return az.psense_summary(self._for_scaling(chosen)).rename(index=lambda name: name.removesuffix(" "))
+        tree = self._for_scaling(chosen)
+        with _scaling():
+            return az.psense_summary(tree).rename(index=lambda name: name.removesuffix(" "))
 
     def plot_sensitivity(self, target: Any = None) -> "Figure":
         """Each target's posterior with the priors, and then the likelihood, weakened and strengthened."""
@@ -122,7 +123,7 @@ class Posterior(Belief):
         # ArviZ 1.3 cannot draw a posterior of one variable.
         tree["posterior"]["∕"] = tree["posterior"][names[0]]
         layout = {"figsize": (9.0, 0.8 + 1.9 * len(names)), "layout": "constrained"}
-        with _quietly(), matplotlib.rc_context({"text.parse_math": False}):
+        with _scaling(), matplotlib.rc_context({"text.parse_math": False}):
             plot = az.plot_psense_dist(tree, var_names=names, backend="matplotlib", figure_kwargs=layout)
         return plot.viz["figure"].item()
 
@@ -132,6 +133,19 @@ class Posterior(Belief):
         return "\n".join(
             [f"Posterior from {sizes['chain']} chains of {sizes['draw']:,} draws", *self._summary(), *failed]
         )
+
+
+@contextmanager
+def _scaling() -> Iterator[None]:
+    try:
+        with _quietly():
+            yield
+    except ValueError as error:
+        if "tail values are the same" not in str(error):
+            raise
+        raise NotApplicableError(
+            "Power-scaling needs densities that vary from draw to draw, and here the priors or the likelihood are flat."
+        ) from None
 
 
 @contextmanager

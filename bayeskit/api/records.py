@@ -113,13 +113,15 @@ class Fresh(Source):
 
     def _meaning(self, findings: Findings) -> Meaning:
         target, declaration, log, above = findings.target, self._declaration, np.nan, np.nan
-        is_clustered = any(each.clusters is not None for each in declaration.observed.values())
+        is_clustered = declaration.has_clusters
         curve = next((each for each in findings.curves if each.kind == "robust" and is_clustered), findings.curves[0])
         null = self._nulls[target.name] if target.name in self._nulls else no_effect(declaration, target)
         if not np.isnan(null):
             with suppress(BayeskitError):
                 log = curve.log(null)
-            above = np.nan if findings.draws is None or is_clustered else float(np.mean(findings.draws > null))
+            # Where the null has a probability of its own, the rest is not all below it.
+            if findings.draws is not None and not is_clustered and not (findings.draws == null).any():
+                above = float(np.mean(findings.draws > null))
         return Meaning(target.name, curve.kind, null, log, above, *in_words(declaration, target))
 
     @cached_property

@@ -16,7 +16,7 @@ from bayeskit.api.arguments import (
     run_of,
 )
 from bayeskit.api.base import BaseModel
-from bayeskit.api.bootstrap import SCHEMES, USUAL_REPLICATES, Bootstrap
+from bayeskit.api.bootstrap import SCHEMES, Bootstrap
 from bayeskit.api.calibration import PILOTS, Calibration, Trial, prepared
 from bayeskit.api.confidence_rows import Methods
 from bayeskit.api.findings import curve_of
@@ -27,7 +27,7 @@ from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.simulation import one_row_each, simulated_values
 from bayeskit.errors import ModelError
-from bayeskit.frequentist.resampling import scheme_of
+from bayeskit.frequentist.resampling import USUAL_REPLICATES, scheme_of
 from bayeskit.planning.designs import design_of, on_design
 from bayeskit.planning.planner import Planner
 from bayeskit.replicates.studies import Study

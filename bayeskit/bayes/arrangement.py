@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayeskit.bayes.conditioning import Evidence, evidence_of
+from bayeskit.declaration.drawing import Values
 from bayeskit.declaration.effects import Effect
 from bayeskit.declaration.model import Declaration
 from bayeskit.errors import BayeskitError
@@ -13,15 +14,13 @@ from bayeskit.likelihood.mixed.objective import MixedObjective
 from bayeskit.likelihood.mixed.predicted import Predicted
 from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.likelihood.mixed.structure import Structure
-from bayeskit.numerics.arrays import Array, spans
+from bayeskit.numerics.arrays import spans
 
 # An effect is centred if a typical group's rows leave at most this share of its variance, and if all the groups
 # together are this much log-likelihood away from an SD of zero, where a centred effect has its funnel.
 UNEXPLAINED, CLEAR_OF_ZERO = 0.25, 6.0
 # With the effects integrated out, NUTS needs about this many times fewer gradients for each effective draw.
 FEWER_GRADIENTS = 2
-
-type Values = dict[str, Array]
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,16 @@ import numpy as np
 
 from bayeskit.bayes.compiled import CompiledPosterior
 from bayeskit.bayes.laplace import LONGEST, Mode, find_mode, is_possible, unclimbed
+from bayeskit.declaration.drawing import Values
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.priors import prior_of, rough_draws
 from bayeskit.errors import BayeskitError, ConvergenceError
 from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.problem import Problem
-from bayeskit.numerics.arrays import Array
 
 PRIOR_STARTS = 8
 # A mode with less than exp(-NEGLIGIBLE_MASS) of the largest one's mass gets no chain.
 NEGLIGIBLE_MASS = 5.0
-
-type Values = dict[str, Array]
 
 
 def find_modes(density: CompiledPosterior, rng: np.random.Generator) -> list[Mode]:

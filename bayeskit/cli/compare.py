@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="make the draws repeatable")
     add("--ratios", action="store_true", help="show slopes as odds, rate or hazard ratios")
     add("--question", default="", help="the report's title")
-    add("--null", type=float, help="the value that the report weighs the evidence against (default: no effect)")
+    add(
+        "--null", type=float, help="the report weighs the evidence against it: of a ratio, the log (default: no effect)"
+    )
     add("--report", type=Path, metavar="FILE.html", help="also write a report or, to FILE.nc, the whole result")
 
 

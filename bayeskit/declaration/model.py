@@ -125,6 +125,14 @@ class Declaration:
         return self.strata is not None or self.is_cox
 
     @property
+    def has_clusters(self) -> bool:
+        return any(each.clusters is not None for each in self.observed.values())
+
+    @property
+    def reported_count(self) -> int:
+        return sum(each.length for each in self.reported)
+
+    @property
     def integers(self) -> list[Parameter]:
         return [parameter for parameter in self.parameters.values() if parameter.range.whole]
 

@@ -69,7 +69,7 @@ class Range:
 
     def in_words(self) -> str:
         if self.is_real:
-            return "any finite number"
+            return "a whole number" if self.whole else "any finite number"
         noun = "a whole number" if self.whole else "a number"
         if self.upper == np.inf:
             return f"{noun} {'of at least' if self.closed else 'above'} {self.lower:g}"

@@ -1,6 +1,7 @@
 """Targets: the scalar quantities that users ask about, given by name, as expressions or as text."""
 
 import ast
+import keyword
 import operator
 import re
 from collections.abc import Callable
@@ -86,7 +87,7 @@ def target(declaration: Declaration, wanted: Any) -> Target:
 
 def several(declaration: Declaration, wanted: list[Any] | None) -> list[Target]:
     """Each distinct target in a list or, given None, every parameter and derived quantity."""
-    count = sum(parameter.length for parameter in declaration.reported) if wanted is None else len(wanted)
+    count = declaration.reported_count if wanted is None else len(wanted)
     if not 1 <= count <= MOST_TARGETS:
         raise ModelError(f"One call takes 1 to {MOST_TARGETS:,} targets, not {count:,}. Name the ones that you need.")
     items = wanted or [*(parameter.name for parameter in declaration.reported), *declaration.derived]
@@ -117,7 +118,7 @@ class _Text:
         if len(self.text) > LONGEST_TEXT:
             raise ModelError(f"A target's text may be {LONGEST_TEXT:,} characters long. Build it in Python instead.")
         # Names such as race[T.other] are not Python, so each is swapped for a placeholder first.
-        awkward = [n for n in self.declaration.parameters if not n.isidentifier() or n in ("lambda", "in", "is")]
+        awkward = [n for n in self.declaration.parameters if not n.isidentifier() or keyword.iskeyword(n)]
         choices = [rf"(?<![\w.]){re.escape(name)}(?![\w.])" for name in sorted(awkward, key=len, reverse=True)]
         source = re.sub("|".join(["`[^`]*`", *choices]), self._placeholder, self.text)
         try:

@@ -129,7 +129,7 @@ class Hypothesis:
         problem, profiles, is_robust = self.problem, self._sheet.profiles, self.kind == "robust"
         singles = [Wald(problem, robust.Robust(problem, each) if is_robust else each) for each in profiles]
         finite = profiles[0].maximised
-        summit = finite.shortcut.summit if finite.shortcut else finite.summits[0]
+        summit = finite.best
         gradients = np.array(
             [Height(e.quantity.height, finite.objective).local(summit.point).gradient for e in profiles]
         )

@@ -37,7 +37,8 @@ def tails_of(
     if method in FROM_CURVES:
         kind = basis_kind(problem, target, kind)
         tails = FROM_CURVES[method](problem, shape or kinds.choose(kind, problem, target).eliminate(problem, target))
-        tails.note = tails.note or f"From the {kind} likelihood." * (kind != "profile")
+        tails.source = f"From the {kind} likelihood." * (kind != "profile")
+        tails.note = tails.note or tails.source
         return tails
     if method == "r_star":
         if has_clusters(problem):

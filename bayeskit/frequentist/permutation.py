@@ -16,8 +16,8 @@ from bayeskit.declaration.simulation import one_row_each
 from bayeskit.errors import NotApplicableError
 from bayeskit.frequentist.joint import Hypothesis
 from bayeskit.frequentist.references import Reference, Roots
-from bayeskit.likelihood.sufficiency import row_codes
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.distinct import row_codes
 from bayeskit.replicates.batches import cell_codes
 from bayeskit.replicates.running import Found, Run
 from bayeskit.tables import frames

@@ -12,7 +12,7 @@ from bayeskit.declaration.rows import Units, on_groups, on_rows, reads_frame
 from bayeskit.declaration.simulation import one_row_each
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import ModelError, NotApplicableError
-from bayeskit.frequentist.joint import values_at_maximum, whole_kind
+from bayeskit.frequentist.joint import values_at_maximum
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.mixed.problem import problem_of
 from bayeskit.likelihood.problem import Problem
@@ -23,6 +23,7 @@ from bayeskit.replicates.analyses import Analysis
 from bayeskit.replicates.running import Found, Run
 from bayeskit.replicates.studies import Study
 
+USUAL_REPLICATES = 1999
 NO_VALUES = np.zeros(0)
 # The most refits for the jackknife: together, and one by one. More units than this are left out in random batches.
 MOST_LEFT_OUT = {True: 2000, False: 300}
@@ -66,7 +67,7 @@ class Parametric(Scheme):
     def acceleration(self, run: Run, count: int) -> float:
         """A sixth of the skewness of the score along the least favourable direction."""
         problem = self.analysis.problem.as_declared
-        likelihood = None if problem.integers else kinds.choose(whole_kind(problem), problem, None).joint(problem)
+        likelihood = None if problem.integers else kinds.choose(None, problem, None).joint(problem)
         if likelihood is None or not is_regular(likelihood):
             raise NotApplicableError(
                 "Its acceleration needs estimates that are finite, smooth and inside their ranges."
@@ -85,7 +86,7 @@ class Parametric(Scheme):
 
         def score(index: int) -> list[float]:
             problem = problem_of(analysis.study.holding(outcomes, index)).as_declared
-            objective = kinds.choose(whole_kind(problem), problem, None).joint(problem).objective
+            objective = kinds.choose(None, problem, None).joint(problem).objective
             point, move = objective.standard(np.array([free, direction]))
             return [objective.slopes(point[None])[1][0] @ move]
 
@@ -199,7 +200,7 @@ def scheme_of(
     declaration = problem.declaration
     units = Units.of(declaration, cluster)
     if name is None:
-        size = sum(each.length for each in declaration.reported)
+        size = declaration.reported_count
         observed = declaration.observed.values()
         is_thin = problem.count < 2 * size + 2 or any(e.count < 2 or np.max(e.known.get("n", 1)) > 1 for e in observed)
         is_drawn = cluster is None and (

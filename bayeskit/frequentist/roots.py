@@ -121,7 +121,7 @@ class Score(Refitted):
             return np.nan
         local = likelihood.objective.local(summit.point)
         information, which = score_information(self._problem, likelihood, summit.point, local.information)
-        self.note, solver = f"With the {which} information.", Solver(information)
+        self.note, solver = f"With the {which} information. {self.source}".rstrip(), Solver(information)
         square = float(local.gradient @ solver.solve(local.gradient))
         is_sound = solver.definite or which == "expected"
         return float(np.copysign(np.sqrt(square), self._profile.peak.height - height)) if is_sound else np.nan

@@ -28,6 +28,7 @@ class Tails(ABC):
 
     method: str
     note: str = ""
+    source: str = ""
     is_discrete: bool = False
 
     def __init__(self, name: str, estimate: float, lower: float, upper: float) -> None:

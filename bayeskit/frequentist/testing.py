@@ -13,6 +13,7 @@ from bayeskit.frequentist.methods import METHODS, tails_of, usual_tails
 from bayeskit.frequentist.permutation import permuted
 from bayeskit.frequentist.pivots import Studentised
 from bayeskit.frequentist.references import Reference, simulated
+from bayeskit.frequentist.resampling import USUAL_REPLICATES
 from bayeskit.frequentist.roots import require_regular
 from bayeskit.frequentist.tails import Tails
 from bayeskit.likelihood import kinds
@@ -20,7 +21,6 @@ from bayeskit.replicates.running import Run
 from bayeskit.results.significance import HypothesisTest
 
 TESTS = (*METHODS, "f", "permutation", "bootstrap")
-USUAL_REPLICATES = 1999
 
 
 @dataclass(frozen=True)

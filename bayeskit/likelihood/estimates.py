@@ -42,7 +42,7 @@ class Estimates:
     @property
     def _summit(self) -> Summit:
         finite = self.likelihood.finite
-        return finite.shortcut.summit if finite.shortcut else finite.summits[0]
+        return finite.best
 
     @cached_property
     def _free(self) -> Array:

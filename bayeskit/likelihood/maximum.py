@@ -95,6 +95,10 @@ class Likelihood:
             raise _no_maximum(self.objective)
         return [summit]
 
+    @property
+    def best(self) -> Summit:
+        return self.shortcut.summit if self.shortcut else self.summits[0]
+
     def _maximise(self, starts: Array) -> Maximum:
         objective = self.objective
         climbs = self._climbs(starts)

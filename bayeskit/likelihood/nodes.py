@@ -1,7 +1,8 @@
 """The form in which the likelihood path computes: elementwise trees over data and linear predictors."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,10 @@ def call(function: Any, *arguments: Node) -> Call:
     return Call(function, tuple(np.array([part]) if isinstance(part, float) else part for part in arguments))
 
 
+def summed(parts: Iterable[Node]) -> Node:
+    return reduce(lambda left, right: call("add", left, right), parts)
+
+
 def leaves(*nodes: Node) -> Iterator[Node]:
     """Every distinct leaf. A total counts as one."""
     seen, pending = set(), list(reversed(nodes))
@@ -138,6 +143,10 @@ def leaf_mapper(function: Callable[[Node], Node]) -> Callable[[Node], Node]:
         return done[id(node)][1]
 
     return mapped
+
+
+def predictor_mapper(change: Callable[[Predictor], Node]) -> Callable[[Node], Node]:
+    return leaf_mapper(lambda leaf: change(leaf) if isinstance(leaf, Predictor) else leaf)
 
 
 def take_rows(rows: Array | slice) -> Callable[[Node], Node]:

@@ -7,7 +7,7 @@ from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotEstimableError
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.maximum import Likelihood
-from bayeskit.likelihood.nodes import Node, Predictor
+from bayeskit.likelihood.nodes import Node
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile, is_regular
 from bayeskit.likelihood.quantities import quantity
@@ -47,7 +47,7 @@ class Prediction:
     def values(self) -> Array:
         self.require_estimable()
         finite = self.likelihood.finite
-        bind = nodes.leaf_mapper(lambda leaf: finite.objective.bind(leaf) if isinstance(leaf, Predictor) else leaf)
+        bind = nodes.predictor_mapper(finite.objective.bind)
         with np.errstate(all="ignore"):
             values = np.array(np.broadcast_to(nodes.value(bind(self.mean), finite.summits[0].point), self.rows))
         if not is_regular(finite) and finite.objective.has_walls:

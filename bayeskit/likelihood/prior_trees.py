@@ -1,7 +1,5 @@
 """A prior's log density as a tree over a layout's unconstrained vector, with a row for each element."""
 
-from functools import reduce
-
 import numpy as np
 
 from bayeskit.declaration.distributions.law import Constraint
@@ -9,7 +7,7 @@ from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.priors import prior_of
 from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.lowering import Lowering, compact, suits_levels
-from bayeskit.likelihood.nodes import Call, Node, call
+from bayeskit.likelihood.nodes import Call, Node, call, summed
 
 
 def prior_tree(parameter: Parameter, layout: Layout, by_level: bool = False) -> Node:
@@ -26,5 +24,5 @@ def prior_tree(parameter: Parameter, layout: Layout, by_level: bool = False) -> 
         parts.append(np.log([within.upper - within.lower]))
     elif not within.is_real:
         parts.append(free if within.upper == np.inf else call("negative", free))
-    tree, own = reduce(lambda left, right: call("add", left, right), parts), layout.positions[parameter.name]
+    tree, own = summed(parts), layout.positions[parameter.name]
     return compact([tree], own if by_level and suits_levels([tree], own) else range(0))[0]

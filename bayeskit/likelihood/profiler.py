@@ -17,7 +17,7 @@ from bayeskit.results.interval import Interval
 
 
 class Profile(Shape):
-    """Nothing here depends on the order of calls: every search starts afresh from the maximum."""
+    """Every search starts afresh from the maximum. One that finds a higher point replaces that maximum."""
 
     def __init__(
         self, likelihood: Likelihood, quantity: Quantity, remark: Callable[[Likelihood], str] = lambda _: ""

@@ -98,7 +98,7 @@ class Height:
     def _bind(self, part: Predictor | Total, objective: Objective) -> tuple[float, Array | RowSum]:
         if isinstance(part, Predictor):
             return float(part.offset[0]), objective.contrasts(part.coefficients(objective.coordinates.total))
-        bind = nodes.leaf_mapper(lambda leaf: objective.bind(leaf) if isinstance(leaf, Predictor) else leaf)
+        bind = nodes.predictor_mapper(objective.bind)
         total = RowSum(bind(part.rows), part.weights, self._levels)
         return total.constant, total
 

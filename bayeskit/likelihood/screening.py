@@ -8,9 +8,9 @@ from bayeskit.likelihood.layout import Layout
 from bayeskit.likelihood.modes import dispersions
 from bayeskit.likelihood.nodes import Call, Node, Predictor
 from bayeskit.likelihood.row_sums import RowSum
-from bayeskit.likelihood.sufficiency import row_codes
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.distinct import row_codes
 
 MOST_STARTS = 24
 CANDIDATES = 500

@@ -18,9 +18,10 @@ from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood.kernels import kernel_of
 from bayeskit.likelihood.nodes import Call, Node, Predictor, leaves
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.sufficiency import is_scalar, row_arrays, row_codes
+from bayeskit.likelihood.sufficiency import is_scalar, row_arrays
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.distinct import row_codes
 from bayeskit.results.sufficient import Sufficient
 
 type Statistics = Iterator[tuple[str, float]]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from bayeskit.declaration.components import numbered, own
 from bayeskit.declaration.distributions.multivariate_normal import Multinormal
@@ -14,6 +13,7 @@ from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.nodes import Node, Predictor
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.distinct import fingerprint, row_codes
 from bayeskit.numerics.whitening import weighted_gram
 
 # Below this many rows, a reduction costs more than it saves.
@@ -48,17 +48,6 @@ def row_arrays(trees: list[Node]) -> list[Array]:
             parts = [leaf.offset, *leaf.matrix.T, leaf.level, leaf.level_weight, *leaf.effects.values()]
         arrays += [part for part in parts if isinstance(part, np.ndarray) and len(part) > 1]
     return arrays
-
-
-def row_codes(columns: list[Array]) -> Array:
-    return pd.factorize(fingerprint(columns))[0]
-
-
-def fingerprint(columns: list[Array]) -> Array:
-    mixed = np.zeros(len(columns[0]), dtype=np.uint64)
-    for column in columns:
-        mixed = mixed * np.uint64(1_000_003) + pd.util.hash_array(np.ascontiguousarray(column))
-    return mixed
 
 
 def normal_linear_mean(term: Term) -> Predictor | None:

@@ -1,8 +1,7 @@
-"""Terms of a log-likelihood: one for each observation."""
+"""Terms of a log-likelihood: one for each piece of an observation, and one for each constraint."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from bayeskit.declaration.parameters import MOST_COLUMNS
 from bayeskit.declaration.ranges import NONNEGATIVE, Range
 from bayeskit.likelihood import lowering, nodes
 from bayeskit.likelihood.layout import Layout
-from bayeskit.likelihood.nodes import Call, Node, Predictor, call
+from bayeskit.likelihood.nodes import Call, Node, Predictor, call, summed
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.numerics.arrays import Array
 
@@ -81,7 +80,7 @@ class Term:
         """A log barrier for the slacks."""
         # The tiny shift keeps finite a row that always lies on the wall, such as a rate times no exposure.
         barriers = [call("log", call("add", 1e-100, slack)) for slack in self.slacks()]
-        return reduce(lambda left, right: call("add", left, right), barriers) if barriers else None
+        return summed(barriers) if barriers else None
 
     def walled_density(self) -> Node:
         """The log density, and NaN beyond a wall."""
@@ -97,7 +96,7 @@ class Term:
         return replace(self, arguments={name: function(node) for name, node in self.arguments.items()})
 
     def with_predictors(self, change: Callable[[Predictor], Node]) -> "Term":
-        return self.mapped(nodes.leaf_mapper(lambda leaf: change(leaf) if isinstance(leaf, Predictor) else leaf))
+        return self.mapped(nodes.predictor_mapper(change))
 
     def take(self, rows: Array) -> "Term":
         positions = None if self.rows is None else self.rows[rows]

@@ -27,8 +27,8 @@ class Strata:
     def starts(self) -> Array:
         return np.cumsum(self.sizes) - self.sizes
 
-    def sums(self, values: Array, axis: int = -1) -> Array:
-        return np.add.reduceat(values, self.starts, axis=axis)
+    def sums(self, values: Array) -> Array:
+        return np.add.reduceat(values, self.starts, axis=-1)
 
     def maxima(self, values: Array) -> Array:
         return np.maximum.reduceat(values, self.starts, axis=-1)

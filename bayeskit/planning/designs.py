@@ -16,8 +16,8 @@ from bayeskit.declaration.observed import Observed
 from bayeskit.declaration.rows import Drawn, Outcomes, Units, on_groups, on_rows, reads_frame, row_columns
 from bayeskit.declaration.simulation import one_row_each
 from bayeskit.errors import ModelError, listing
-from bayeskit.likelihood.sufficiency import row_codes
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.distinct import row_codes
 from bayeskit.replicates.studies import Study
 
 MOST_ROWS = 10_000_000
@@ -104,7 +104,8 @@ class ByRows(Design):
             own = (column for name in pool for column in _columns(template, observed[name]) if len(column) == size)
             columns += [np.pad(column, (start, self._starts[-1] - start - size)) for column in own]
         weights = np.concatenate([shares.get(pool[0], observed[pool[0]].frequencies) for pool in self._pools])
-        self._turns, self.declared = Turns(columns, weights), int(self._starts[-1])
+        counts = [float(observed[pool[0]].frequencies.sum()) for pool in self._pools]
+        self._turns, self.declared = Turns(columns, weights), max(round(sum(counts)), 1)
         enough = int(min(2 * self._turns.shares.sum() / self._turns.shares.min(), MOST_ROWS)) if len(sizes) > 1 else 1
         pools = np.searchsorted(self._starts, self._turns.first(enough), "right")
         self.least = int(np.unique(pools, return_index=True)[1].max()) + 1

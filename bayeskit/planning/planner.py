@@ -60,7 +60,7 @@ class Planner:
     ) -> None:
         self.design, self.hypotheses, self.run = design, hypotheses, run
         self._replicates, self.simulates = replicates, simulates
-        size = sum(each.length for each in design.template.declaration.reported)
+        size = design.template.declaration.reported_count
         self.modest = max(min(10 * size + 20, design.most), design.least)
         self.kind, shape = self._tried(kind)
         self.is_true = shape.is_true

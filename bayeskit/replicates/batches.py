@@ -18,10 +18,10 @@ from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.row_sums import RowSum
 from bayeskit.likelihood.scores import terms_of
 from bayeskit.likelihood.stacked import Stacked, added, dense
-from bayeskit.likelihood.sufficiency import row_codes
 from bayeskit.likelihood.terms import Term
 from bayeskit.likelihood.totals import is_summable
 from bayeskit.numerics.arrays import Array, spans
+from bayeskit.numerics.distinct import row_codes
 from bayeskit.numerics.many_maxima import Levels, Locals, many_maxima
 from bayeskit.replicates.sums import Hazards, Heights, Squares
 

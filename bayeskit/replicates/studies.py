@@ -47,7 +47,7 @@ class Study:
 
     def draw(self, values: Values, count: int, seed: np.random.SeedSequence) -> Outcomes:
         """So many data sets. From one seed, a larger study of independent rows begins as a smaller one does."""
-        if any(each.clusters is not None for each in self.declaration.observed.values()):
+        if self.declaration.has_clusters:
             raise NotApplicableError(
                 "A model with cluster= does not say how the rows of a cluster are related, so it cannot draw them. "
                 "Declare a random effect, such as (1 | group), in its place."

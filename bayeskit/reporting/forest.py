@@ -50,12 +50,12 @@ def forests(rows: list[Row], meanings: Sequence[Meaning]) -> list[Forest]:
 
 def _label(meanings: list[Meaning]) -> str:
     nouns = dict.fromkeys(f"{'log ' * each.is_logarithm}{each.ratio}" for each in meanings)
-    return " or ".join(filter(None, nouns)) or ("ratio" if meanings[0].null == 1 else "value")
+    return " or ".join(filter(None, nouns)) or "value"
 
 
 def _shown(rows: list[Row], meaning: Meaning) -> list[Row]:
     own = [row for row in rows if row.target == meaning.target and not math.isnan(row.lower)]
-    # The last of a paradigm's rows is its exact one, if it has one.
+    # The last of a paradigm's rows is shown. By default that is its exact one, if it has one.
     methods = {row.paradigm: row.method for row in own} | {"likelihood": meaning.kind}
     return [row for row in own if row.method == methods[row.paradigm]]
 

@@ -72,7 +72,8 @@ def as_ratios(table: pd.DataFrame, nouns: Mapping[str, str]) -> pd.DataFrame:
     table = table.copy()
     table.loc[chosen & (table["lower"] == -np.inf), "lower_status"] = "boundary"
     table.loc[chosen, ["estimate", "lower", "upper"]] = table.loc[chosen, ["estimate", "lower", "upper"]].map(_exp)
-    noun = min((nouns[name] for name in table.index[chosen]), key=len)
+    noun, *others = sorted({nouns[name] for name in table.index[chosen]}, key=len)
+    noun += ", or for an interaction a ratio of those" * bool(others)
     table.attrs["notes"] = [
         f"Each exp(…) is {'an' if noun[0] == 'o' else 'a'} {noun}. Its se is that of its logarithm."
     ]

@@ -99,7 +99,12 @@ class Statistic:
 
     @property
     def is_unusual(self) -> bool:
-        return min(self.above, 1 - self.above) < 0.025
+        return is_unusual(self.above)
+
+
+def is_unusual(above: float) -> bool:
+    """Whether a statistic is outside the middle 95% of its replicates, given the share of them that are above it."""
+    return min(above, 1 - above) < 0.025
 
 
 @dataclass(frozen=True, slots=True)

@@ -234,6 +234,7 @@ def level_codes(values: pd.Series, levels: Collection[Any]) -> np.ndarray:
 
 def bounds(values: pd.Series) -> np.ndarray:
     """A column as floats that may be missing or infinite, as the open end of a range is."""
+    values = _in_days(values) if is_temporal(values) else values
     parsed = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     is_word = np.isnan(parsed) & values.notna().to_numpy()
     if is_word.any():

@@ -1,6 +1,7 @@
 """The families and links that a formula can name."""
 
 import importlib
+import math
 import pkgutil
 from dataclasses import replace
 from functools import cache
@@ -58,9 +59,9 @@ def _family_of(distribution: type[Distribution]) -> Family:
             "family= is a family's name, or a distribution of your own whose `location` names the argument that "
             "the predictor sets."
         )
-    links = ("log", "identity")
-    if domains[location].is_real or domains[location].is_bounded:
-        links = ("identity", "log") if domains[location].is_real else ("logit", "probit")
+    lower, upper = domains[location].lower, domains[location].upper
+    links = ("log", "identity") if lower >= 0 and upper == math.inf else ("identity", "log")
+    links = ("logit", "probit") if (lower, upper) == (0, 1) else links
     extras = {name: Extra(None, replace(domain, closed=True)) for name, domain in domains.items() if name != location}
     return Family(
         distribution.title(), lambda mean, **others: distribution(**{location: mean}, **others), links, extras

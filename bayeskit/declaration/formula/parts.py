@@ -1,5 +1,6 @@
 """A formula's linear predictors, each with its coefficients."""
 
+import math
 from dataclasses import dataclass
 
 from bayeskit.declaration.expressions import Expression, Stack, apply, as_expression, total
@@ -50,6 +51,8 @@ class Part:
         value = self.predictor()
         if allowed.is_real:
             return value
+        if allowed.lower == -math.inf:
+            return allowed.upper - apply("exp", -value)
         if allowed.is_bounded:
             value, width = apply("expit", value), allowed.upper - allowed.lower
             value = value if width == 1 else width * value

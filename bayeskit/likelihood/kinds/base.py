@@ -11,6 +11,8 @@ from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.numerics.arrays import Array
 
+NO_NUISANCE = "There is no nuisance parameter: the profile likelihood is already a true one."
+
 type Elimination = Callable[[Problem, Target], Shape]
 
 

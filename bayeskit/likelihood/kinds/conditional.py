@@ -13,7 +13,7 @@ from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, NotEstimableError
 from bayeskit.likelihood.exact import MOST_EDGES, ExactObjective
 from bayeskit.likelihood.given_totals import ConditionalObjective, trials_of
-from bayeskit.likelihood.kinds.base import Kind
+from bayeskit.likelihood.kinds.base import NO_NUISANCE, Kind
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.nodes import Predictor, call
 from bayeskit.likelihood.objective import RowObjective
@@ -66,7 +66,7 @@ def eliminate(problem: Problem, target: Target, budget: int = MOST_EDGES) -> Pro
         )
     problem.require_estimable(quantity, full)
     if full.size == 1:
-        raise NotApplicableError("There is no nuisance parameter: the profile likelihood is already a true one.")
+        raise NotApplicableError(NO_NUISANCE)
     with np.errstate(all="ignore"):
         likelihood = _given_baselines(problem, quantity) or Likelihood(
             ExactObjective(problem.terms, contrast.coefficients(problem.layout.size), budget),

@@ -13,7 +13,7 @@ from bayeskit.declaration.targets import Target
 from bayeskit.errors import BayeskitError, NotApplicableError, listing
 from bayeskit.likelihood.enumeration import Enumeration, is_possible
 from bayeskit.likelihood.integration import Integral
-from bayeskit.likelihood.kinds.base import Kind, no_joint
+from bayeskit.likelihood.kinds.base import NO_NUISANCE, Kind, no_joint
 from bayeskit.likelihood.lines import Line
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
@@ -26,7 +26,7 @@ METHOD = "the full likelihood averaged over the other parameters' priors"
 
 def _require_priors(others: list[Parameter]) -> None:
     if not others:
-        raise NotApplicableError("There is no nuisance parameter: the profile likelihood is already a true one.")
+        raise NotApplicableError(NO_NUISANCE)
     unstated = [parameter.name for parameter in others if parameter.prior is None or parameter.prior_is_default]
     if unstated:
         raise NotApplicableError(
@@ -159,7 +159,7 @@ def _listed(problem: Problem, target: Target) -> Listed:
 
 
 def eliminate(problem: Problem, target: Target) -> Shape:
-    if problem.declaration.is_cox or problem.declaration.strata is not None:
+    if problem.declaration.is_by_stratum:
         raise NotApplicableError("The baselines are eliminated, so they have no priors to average over.")
     if problem.integers and Enumeration.of(problem).is_listed(target):
         return _listed(problem, target)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError
-from bayeskit.likelihood.kinds.base import Kind, no_joint
+from bayeskit.likelihood.kinds.base import NO_NUISANCE, Kind, no_joint
 from bayeskit.likelihood.kinds.conditional import canonical_link
 from bayeskit.likelihood.lines import Line
 from bayeskit.likelihood.problem import Problem
@@ -42,7 +42,7 @@ class Modified(Line):
     def __init__(self, problem: Problem, profile: Profile) -> None:
         self._problem, self._profile = problem, profile
         if profile.whole.objective.size < 2:
-            raise NotApplicableError("There is no nuisance parameter: the profile likelihood is already a true one.")
+            raise NotApplicableError(NO_NUISANCE)
         self._is_canonical = canonical_link(problem) is not None and profile.quantity.contrast is not None
         maximum, (height, spread) = profile.whole.maximum, profile.anchor
         if len(maximum.summits) > 1 and maximum.summits[1].value > maximum.summits[0].value - CHECKED_DROP:

@@ -155,7 +155,7 @@ class RobustEstimates(Estimates):
 
 
 def has_clusters(problem: Problem) -> bool:
-    return any(observed.clusters is not None for observed in problem.declaration.observed.values())
+    return problem.declaration.has_clusters
 
 
 def eliminate(problem: Problem, target: Target) -> Shape:

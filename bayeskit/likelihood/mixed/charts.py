@@ -8,7 +8,6 @@ A profile needs its own target on its declared scale, so a chart may keep one pa
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -21,7 +20,7 @@ from bayeskit.declaration.ranges import CORRELATION, NONNEGATIVE
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.lowering import Affine, Lowering, compact
 from bayeskit.likelihood.mixed.structure import Structure
-from bayeskit.likelihood.nodes import Node, Predictor, call
+from bayeskit.likelihood.nodes import Node, Predictor, call, summed
 from bayeskit.numerics.arrays import Array
 
 # In an engine's resolutions: how far from a singular covariance a search begins.
@@ -170,7 +169,7 @@ class Part:
 
         def inner(i: int, j: int) -> Node:
             products = (call("multiply", *pair) for pair in zip(factor[i], factor[j], strict=False))
-            return reduce(lambda left, right: call("add", left, right), products)
+            return summed(products)
 
         sds = [call("sqrt", inner(i, i)) for i in range(len(factor))]
         pairs = combinations(range(len(factor)), 2)

@@ -25,7 +25,7 @@ NEAR_ZERO, NO_LOSS = 0.05, 1e-9
 def settled_point(likelihood: Likelihood) -> Array:
     """The maximum of the rows that are not separated, with exact zeros where the factor is singular."""
     finite = likelihood.finite
-    objective, summit = finite.objective, finite.shortcut.summit if finite.shortcut else finite.summits[0]
+    objective, summit = finite.objective, finite.best
     if not isinstance(objective, MixedObjective):
         return summit.point
     free = objective.free(summit.point)

@@ -13,10 +13,11 @@ from bayeskit.likelihood.mixed.engines import Engine, whitening
 from bayeskit.likelihood.mixed.modes import Piece, Rows
 from bayeskit.likelihood.mixed.structure import Structure
 from bayeskit.likelihood.objective import linked_predictors
-from bayeskit.likelihood.sufficiency import fingerprint, row_arrays, without_repeats
+from bayeskit.likelihood.sufficiency import row_arrays, without_repeats
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.blocks import Pattern
+from bayeskit.numerics.distinct import fingerprint
 
 # With this much information in each group, the scores' variance cancels too many digits of the mean information.
 SHARP = 1e6
@@ -39,7 +40,7 @@ class Pieces:
         pieces = [self._piece(term, np.eye(structure.width), slice(None)) for term in self._terms]
         self.constant = sum(float(np.sum(p.kernel.function(None)(*p.data)[0] * p.weights)) for p in pieces)
         self.is_exact = all(piece.kernel.is_quadratic_in(tuple(piece.designs)) for piece in pieces)
-        self._is_concave = self.is_exact or all(_is_concave(structure, term) for term in terms)
+        self._is_concave = self.is_exact or all(_is_concave(term) for term in terms)
         start = np.zeros(coordinates.size) if isinstance(units, Engine) else coordinates.standard(units)
         gram, squares, self.is_sharp = self._information(pieces, start[self.columns])
         count = sum(float(term.weights.sum()) for term in terms)
@@ -140,7 +141,7 @@ def _require_smooth(terms: list[Term]) -> None:
             )
 
 
-def _is_concave(structure: Structure, term: Term) -> bool:
+def _is_concave(term: Term) -> bool:
     random = [predictor for predictor in term.predictors if predictor.effects]
     law, location = term.distribution, term.location
     return location is not None and random == [location[1]] and law.is_concave_in(str(law.location), location[0])

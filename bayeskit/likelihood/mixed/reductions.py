@@ -11,9 +11,9 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
-from bayeskit.likelihood.sufficiency import row_codes
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.blocks import Blocks, Factorisation, Pattern, Vector
+from bayeskit.numerics.distinct import row_codes
 from bayeskit.numerics.stacks import inverse_root, plus_identity, product, transposed
 
 # If groups explain all but this share of the outcome, subtracting their part would lose too many digits.
