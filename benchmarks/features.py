@@ -140,7 +140,7 @@ FEATURES = {
         TABLE,
     ),
     "joint test": Feature(
-        lambda m: m.test(["arm", "sex"]), peer=("R anova", f"anova(glm(y ~ x + z, binomial, d), {GLM})$Deviance")
+        lambda m: m.test(["arm", "sex"]), peer=("R anova", f"anova(glm(y ~ x + z, binomial, d), {GLM})$Deviance[2]")
     ),
     "score interval": Feature(lambda m: m.confidence("arm", "score").interval(), f"{ONE} --method score"),
     "r* interval": Feature(lambda m: m.confidence("arm", "r_star").interval(), f"{ONE} --method r_star"),

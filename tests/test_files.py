@@ -176,3 +176,10 @@ def test_durations_count_in_days_as_times_of_entry_too():
     days = pd.DataFrame({"t": [5.0, 8, 13, 4, 9], "start": [1.0, 0, 6, 2, 3]})
     fit = bk.formula("t ~ 1", days.apply(pd.to_timedelta, unit="D"), "exponential", entry="start").fit()
     assert fit.estimates["Intercept"] == pytest.approx(np.log(27 / 5))
+
+
+def test_measurements_with_a_unit_are_no_factor_but_a_few_doses_are():
+    data = {"y": np.sin(np.arange(36)), "dose": ["5 mg", "10 mg", "20 mg"] * 12}
+    assert "dose[T.5 mg]" in bk.formula("y ~ dose", data).fit().estimates
+    with pytest.raises(bk.DataError, match=r"'weight'.*'60.5 kg'. Remove the unit"):
+        bk.formula("y ~ weight", data | {"weight": [f"{60.5 + row % 12} kg" for row in range(36)]})

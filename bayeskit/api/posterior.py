@@ -155,6 +155,7 @@ def _quietly() -> Iterator[None]:
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", FutureWarning)
+            warnings.filterwarnings("ignore", "Number of tail draws")  # Of a flat density, which is refused.
             yield
     finally:
         logging.disable(before)

@@ -64,13 +64,14 @@ class Integral:
             replace(p, range=p.prior.prior_range()) if p.prior and p is not own else p
             for p in problem.layout.parameters.values()
         )
+        # Each row is read at thousands of points, so even a few are worth merging.
         terms = [
-            without_repeats(term.informative())
+            without_repeats(term.informative(), least=2)
             for term in lower_terms(problem.declaration, layout, fixed=problem.fixed)[0]
         ]
         self._sums = [RowSum(term.walled_density(), term.weights) for term in terms if len(term.y)]
         self._sums += [part for parameter in layout.parameters.values() for part in self._prior_sums(parameter)]
-        self._constant, self._rows = sum(part.constant for part in self._sums), rows
+        self._constant, self._rows = sum(part.constant for part in self._sums), sum(len(term.y) for term in terms)
         self._logarithmic = np.array([not layout.parameter_at(j).range.is_real for j in self._others.tolist()])
 
     @property

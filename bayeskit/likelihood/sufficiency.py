@@ -20,14 +20,14 @@ from bayeskit.numerics.whitening import weighted_gram
 WORTH_REDUCING = 1000
 
 
-def without_repeats(term: Term, keys: Sequence[Array] = ()) -> Term:
+def without_repeats(term: Term, keys: Sequence[Array] = (), least: int = WORTH_REDUCING) -> Term:
     """Merge rows that are identical, in their `keys` too, by adding their weights, if a look at some finds many."""
     rows = len(term.y)
-    if rows < WORTH_REDUCING:
+    if rows < least:
         return term
     columns = [*row_arrays([term.y, *term.arguments.values()]), *keys]
     # A group's rows usually lie together, and an even sample would take one from each.
-    sampled = slice(WORTH_REDUCING) if keys else slice(None, None, rows // WORTH_REDUCING)
+    sampled = slice(WORTH_REDUCING) if keys else slice(None, None, max(rows // WORTH_REDUCING, 1))
     sample = fingerprint([column[sampled] for column in columns])
     if len(np.unique(sample)) > 0.7 * len(sample):
         return term

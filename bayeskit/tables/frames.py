@@ -19,6 +19,9 @@ type Data = Any
 
 DAY = pd.Timedelta(days=1)
 LOCAL_DATE = re.compile(r"\d{1,4}[-/. ]+(\d{1,2}|[^\W\d]{3,9})[-/. ]+\d{2,4}( .*)?|[^\W\d]{3,9}\.? \d{1,2},? \d{4}")
+WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s*([^\d\s.,].*)")
+# A few values with a unit are the arms of a trial. More than this, or than half of the rows, are measurements.
+MOST_DOSES = 10
 
 
 def is_path(data: Data) -> TypeGuard[str | os.PathLike[str]]:
@@ -149,6 +152,11 @@ def reject_stray_words(values: pd.Series) -> None:
             f"{values.iloc[first]!r}. Write each as in 2024-01-31, or write C({values.name}) if they are a factor."
         )
     words = np.array([not _reads_as_number(cell) for cell in distinct])
+    if words.all() and len(distinct) > min(MOST_DOSES, max(len(values) / 2, 3)):
+        units = {(found := WITH_UNIT.fullmatch(str(cell))) and found[1] for cell in distinct}
+        if len(units) == 1 and None not in units:
+            remedy = f"Remove the unit from each cell, or write C({values.name}) if the column is a factor."
+            raise _not_a_number(values, words[codes], remedy)
     if words[codes].mean() < 0.5:
         remedy = f"Correct that cell, or write C({values.name}) if the column is a factor."
         if words.any():
