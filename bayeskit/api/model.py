@@ -41,7 +41,7 @@ class Model(Repeatable):
     """A statistical model with its data. It is immutable and picklable, and owns a copy of the data.
 
     Each keyword is an observation, such as `y=bk.Normal(mu, sigma).observe(values)`, or a derived quantity.
-    `data` is a pandas or polars frame, a dict of arrays or the path of a CSV file.
+    `data` is a pandas or polars frame, a dict of arrays or the path of a file.
 
     A *target* is a parameter's or derived quantity's name, an expression, or text such as `"exp(smoke)"`.
     """

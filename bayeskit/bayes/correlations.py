@@ -11,7 +11,7 @@ from pymc.logprob.transforms import Transform
 from bayeskit.bayes.inputs import Tensor
 from bayeskit.declaration.distributions.multivariate_normal import LKJCorr
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.jets import correlation_matrices
+from bayeskit.numerics.correlations import correlation_matrices
 
 
 class PartialCorrelations(Transform):

@@ -19,7 +19,7 @@ from bayeskit.declaration.expressions import Column, Expression, Latent, Operand
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.errors import DataError, ModelError
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.jets import correlation_matrices
+from bayeskit.numerics.correlations import correlation_matrices
 from bayeskit.numerics.stacks import cholesky_entries
 from bayeskit.tables import frames
 

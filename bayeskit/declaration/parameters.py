@@ -19,7 +19,7 @@ from bayeskit.declaration.expressions import Column, Constant, Expression, Laten
 from bayeskit.declaration.ranges import CORRELATION, NONNEGATIVE, REAL, UNIT, Range
 from bayeskit.errors import ModelError, NotApplicableError, suggestion
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.jets import correlation_matrices, is_correlation
+from bayeskit.numerics.correlations import correlation_matrices, is_correlation
 
 LONGEST_VECTOR = 10_000_000
 # Limits on a dense design: its columns, and its columns times its rows.

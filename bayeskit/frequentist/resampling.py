@@ -14,9 +14,9 @@ from bayeskit.declaration.targets import Target
 from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.frequentist.joint import values_at_maximum
 from bayeskit.likelihood import kinds
+from bayeskit.likelihood.maximum import is_regular
 from bayeskit.likelihood.mixed.problem import problem_of
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.profiler import is_regular
 from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array
 from bayeskit.replicates.analyses import Analysis

@@ -10,10 +10,10 @@ from bayeskit.errors import ConvergenceError, ModelError, NotApplicableError
 from bayeskit.frequentist.tails import OnHeights, Pair, Tails
 from bayeskit.likelihood.information import MOST_PARAMETERS, expected_information
 from bayeskit.likelihood.kinds.conditional import canonical_link
-from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.maximum import Likelihood, is_regular
 from bayeskit.likelihood.objective import RowObjective
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.profiler import Profile, is_regular
+from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.sample_space import SampleSpace
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.numerics.arrays import Array

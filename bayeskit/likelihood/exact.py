@@ -5,7 +5,7 @@ from scipy.special import gammaln
 
 from bayeskit.errors import NotApplicableError, UninformativeError
 from bayeskit.likelihood.coordinates import Coordinates
-from bayeskit.likelihood.given_totals import trials_of
+from bayeskit.likelihood.given_totals import require_whole, trials_of
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.objective import Objective
 from bayeskit.likelihood.terms import Term
@@ -35,8 +35,7 @@ class ExactObjective(Objective):
         if len(contrast) > MOST_COLUMNS:
             raise too_large
         y, weights = (np.concatenate([getattr(term, name) for term in terms]) for name in ("y", "weights"))
-        if (weights % 1).any():
-            raise NotApplicableError("A conditional likelihood counts rows, so its weights must be whole numbers.")
+        require_whole(weights)
         scores, offsets, columns = _columns(terms, contrast)
         is_binomial = trials_of(terms[0]) is not None
         trials = np.concatenate([np.asarray(trials_of(term)) for term in terms]) if is_binomial else np.ones(len(y))

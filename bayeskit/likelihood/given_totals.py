@@ -44,8 +44,7 @@ class GivenTotals:
     """
 
     def __init__(self, codes: Array, y: Array, trials: Array | None, weights: Array) -> None:
-        if (weights % 1).any():
-            raise NotApplicableError("A conditional likelihood counts rows, so its weights must be whole numbers.")
+        require_whole(weights)
         counts, sizes = weights * y, weights * (1.0 if trials is None else trials)
         self.totals, capacity = np.bincount(codes, counts), np.bincount(codes, sizes)
         if trials is None:
@@ -80,6 +79,11 @@ class GivenTotals:
                 densities[batch.codes] += law.log_density
                 scores[batch.rows] = law.score
         return densities, scores
+
+
+def require_whole(weights: Array) -> None:
+    if (weights % 1).any():
+        raise NotApplicableError("A conditional likelihood counts rows, so its weights must be whole numbers.")
 
 
 def trials_of(term: Term) -> Array | None:

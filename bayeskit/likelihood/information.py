@@ -55,9 +55,8 @@ class Information:
                 "The outcome's range depends on the parameters, so its score has no mean of zero and no bound follows."
             )
         summit = likelihood.maximum.summits[0]
-        is_inside = likelihood.maximum.separation is None and (summit.settled or objective.has_kinks)
         free = None if values is None else layout.free(values)
-        if not (is_inside if free is None else np.isfinite(free).all()):
+        if not (likelihood.is_interior if free is None else np.isfinite(free).all()):
             raise NotApplicableError(
                 "The estimates are infinite, on a boundary or not unique, or the values are at an end of a range. "
                 "Give at= values inside the ranges."

@@ -96,6 +96,10 @@ class Likelihood:
         return [summit]
 
     @property
+    def is_interior(self) -> bool:
+        return self.maximum.separation is None and (self.maximum.summits[0].settled or self.objective.has_kinks)
+
+    @property
     def best(self) -> Summit:
         return self.shortcut.summit if self.shortcut else self.summits[0]
 
@@ -199,3 +203,9 @@ def _is_at(summit: Summit, point: Array) -> bool:
 
 def _no_maximum(objective: Objective) -> ConvergenceError:
     return ConvergenceError(f"The likelihood's maximum could not be found. {objective.advice}")
+
+
+def is_regular(likelihood: Likelihood) -> bool:
+    """Whether the likelihood has one mode, finite and away from every wall."""
+    maximum = likelihood.maximum
+    return maximum.separation is None and len(maximum.summits) == 1 and maximum.summits[0].settled

@@ -6,10 +6,10 @@ from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotEstimableError
 from bayeskit.likelihood import nodes
-from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.maximum import Likelihood, is_regular
 from bayeskit.likelihood.nodes import Node
 from bayeskit.likelihood.problem import Problem
-from bayeskit.likelihood.profiler import Profile, is_regular
+from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.quantities import quantity
 from bayeskit.numerics.arrays import Array
 

@@ -96,9 +96,3 @@ class Profile(Shape):
 
     def interval(self, drop: float) -> Interval:
         return self._run(lambda ridges: ridges.interval(drop))
-
-
-def is_regular(likelihood: Likelihood) -> bool:
-    """Whether the likelihood has one mode, finite and away from every wall."""
-    maximum = likelihood.maximum
-    return maximum.separation is None and len(maximum.summits) == 1 and maximum.summits[0].settled

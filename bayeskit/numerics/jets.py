@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayeskit.numerics.arrays import Array
+from bayeskit.numerics.correlations import correlation_matrices
 
 type Jet = Callable[..., Array]
 
@@ -63,19 +64,6 @@ class LogSumExp:
         if len(axes) < 2:
             return self._shares[axes[0]] if axes else self._value
         return self._shares[axes[0]] * ((axes[0] == axes[1]) - self._shares[axes[1]])
-
-
-def correlation_matrices(correlations: Array) -> Array:
-    """From the entries above the diagonal, row by row, along the last axis."""
-    size = round((1 + np.sqrt(1 + 8 * correlations.shape[-1])) / 2)
-    matrices = np.ones((*correlations.shape[:-1], size, size))
-    rows, columns = np.triu_indices(size, 1)
-    matrices[..., rows, columns] = matrices[..., columns, rows] = correlations
-    return matrices
-
-
-def is_correlation(correlations: Array) -> bool:
-    return bool(np.isfinite(correlations).all() and np.linalg.eigvalsh(correlation_matrices(correlations)).min() > 0)
 
 
 class CorrelatedNormals:

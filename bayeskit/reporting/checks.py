@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from bayeskit.reporting.plots import PARADIGM_COLOURS
+from bayeskit.reporting.plots import PARADIGM_COLOURS, framed
 
 COLOUR = PARADIGM_COLOURS["bayesian"]
 # Counts with up to this many different values are drawn value by value.
@@ -49,8 +49,7 @@ def _draw_bars(ax: Axes, places: np.ndarray, shares: np.ndarray, seen: np.ndarra
 
 def _finish(ax: Axes, name: str) -> None:
     ax.set_xlabel(name, parse_math=False)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=3)
+    framed(ax, 3)
 
 
 def _draw_shares(ax: Axes, values: np.ndarray, sets: np.ndarray, seen: np.ndarray | None, source: str) -> None:

@@ -93,8 +93,7 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     ax.yaxis.set_label_coords(-0.11, 1.0)  # Above the intervals' long labels, not beyond them.
     ax.set_xlabel(textwrap.shorten(panel.target, 70) if " " in panel.target else panel.target, parse_math=False)
     set_axis(ax, panel.values, panel.is_logarithmic, panel.is_discrete)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=4)
+    framed(ax, 4)
 
 
 def set_axis(ax: Axes, values: np.ndarray, is_logarithmic: bool, is_discrete: bool = False) -> None:
@@ -142,8 +141,7 @@ def draw_relief(ax: Axes, relief: Relief, contours: dict[float, list[np.ndarray]
         axis.set_label_text(target, parse_math=False)
         if is_logarithmic:
             _plain_log_ticks(axis, *values[[0, -1]])
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=4)
+    framed(ax, 4)
 
 
 def _draw_posterior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
@@ -222,3 +220,9 @@ def _draw_interval(ax: Axes, panel: Panel, row: Row, depth: float, colour: str) 
             markerfacecolor="white",
             markeredgewidth=1.6,
         )
+
+
+def framed(ax: Axes, columns: int, **legend: Any) -> None:
+    """Open the axes at the top and right, and set the legend above them."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=columns, **legend)

@@ -8,15 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy.special import ndtr
 
-from bayeskit.reporting.plots import CURVE_STYLES, PARADIGM_COLOURS, new_axes, set_axis
+from bayeskit.reporting.plots import CURVE_STYLES, PARADIGM_COLOURS, framed, new_axes, set_axis
 
 COLOURS = {"strong": CURVE_STYLES[0][0], "weak": PARADIGM_COLOURS["frequentist"], "misleading": "#D55E00"}
 DASHES: dict[str, Any] = {"alternative": "-", "null": "--"}
 
 
 def _finished(ax: Axes, handles: list[Any] | None = None) -> Axes:
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(handles=handles, frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=3)
+    framed(ax, 3, handles=handles)
     return ax
 
 

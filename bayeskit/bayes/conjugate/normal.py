@@ -26,7 +26,7 @@ from bayeskit.likelihood import nodes
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.jets import correlation_matrices
+from bayeskit.numerics.correlations import correlation_matrices
 
 DISTRIBUTIONS = (Normal, MvNormal)
 

@@ -22,7 +22,7 @@ from bayeskit.declaration.symbolic import (
 )
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.jets import correlation_matrices, is_correlation
+from bayeskit.numerics.correlations import correlation_matrices, is_correlation
 
 MOST_COMPONENTS = 8
 

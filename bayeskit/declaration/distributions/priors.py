@@ -13,7 +13,7 @@ from bayeskit.declaration.ranges import NONNEGATIVE, OPEN_UNIT, POSITIVE, REAL, 
 from bayeskit.declaration.symbolic import HALF_LOG_TWO_PI, Symbolic, complement, log
 from bayeskit.errors import ModelError
 from bayeskit.numerics.arrays import Array
-from bayeskit.numerics.jets import correlation_matrices
+from bayeskit.numerics.correlations import correlation_matrices
 
 
 class Prior(Distribution):

@@ -23,7 +23,7 @@ def eliminate(problem: Problem, target: Target) -> Profile:
     axis = np.zeros(0) if contrast is None else contrast.coefficients(problem.layout.size)
     if contrast is None or np.count_nonzero(axis) != 1:
         raise NotApplicableError("The target is not a function of one parameter, so there are no others to hold fixed.")
-    if full.maximum.separation is not None or not (full.summits[0].settled or full.objective.has_kinks):
+    if not full.is_interior:
         raise NotApplicableError(
             "Some estimates are infinite, on a boundary or not unique, so they cannot be held fixed."
         )
