@@ -16,7 +16,6 @@ from bayeskit.bayes.influence import Priors, influence
 from bayeskit.bayes.trees import values_in
 from bayeskit.declaration.priors import prior_of
 from bayeskit.errors import NotApplicableError
-from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.results.comparison import Row
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ def add_declared(found: list[Findings], model: "Model", tree: xr.DataTree, level
     values = values_in(declaration, tree)
     cut_off = any(not (p.structure or prior_of(p).prior_range().covers(p.range)) for p in declaration.reported)
     priors = Priors(cache(lambda: log_priors(declaration, values)), cut_off)
-    caution = "Takes no account of the clusters." * has_clusters(model._problem)
+    caution = "Takes no account of the clusters." * model._problem.declaration.has_clusters
     add_rows(found, tree, values, priors, level, caution, exact)
 
 

@@ -131,7 +131,8 @@ def prepared(
         try:
             default = curve_of(model._problem, trial.target, None)
             keys |= dict.fromkeys(_keys(trial, model, default, kinds, posterior) if len(limits) < 3 else [])
-            limits.append((default.interval(trial.k).lower, default.interval(trial.k).upper))
+            interval = default.interval(trial.k)
+            limits.append((interval.lower, interval.upper))
             is_listed = default._shape.support is not None
         except BayeskitError as error:
             errors.append(error)

@@ -16,7 +16,6 @@ from bayeskit.frequentist.methods import METHODS, tails_of
 from bayeskit.frequentist.resampling import USUAL_REPLICATES, scheme_of
 from bayeskit.frequentist.tails import Tails
 from bayeskit.likelihood.kinds.conditional import CHEAP_EDGES
-from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
 from bayeskit.replicates.running import Run
@@ -47,7 +46,9 @@ class Methods:
 
         Unless `strict`, a method that does not apply gets a row that says why, as Wald's always does.
         """
-        basis = next((curve for curve in curves if curve.kind == "robust" and has_clusters(problem)), curves[0])
+        basis = next(
+            (curve for curve in curves if curve.kind == "robust" and problem.declaration.has_clusters), curves[0]
+        )
         bootstrap, rows = cache(lambda: self._bootstrap(problem, target, curves[0])), []
         for name in ["wald"] if self.names is None else self.names:
             try:

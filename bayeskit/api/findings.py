@@ -11,7 +11,6 @@ from bayeskit.api.panels import likelihood_rows
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError, NotEstimableError
 from bayeskit.likelihood import kinds
-from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.likelihood.problem import Problem
 from bayeskit.numerics.arrays import Array
 from bayeskit.results.comparison import Row
@@ -79,7 +78,7 @@ def curve_of(problem: Problem, target: Target, kind: str | None) -> Curve:
 def _note(problem: Problem, curve: Curve) -> str:
     if curve.kind == "profile" and problem.declaration.strata is not None:
         return "Fits one effect for each stratum, which can mislead when strata are small."
-    if has_clusters(problem) and curve.kind != "robust":
+    if problem.declaration.has_clusters and curve.kind != "robust":
         return "Takes no account of the clusters."
     is_remarked = np.isnan(curve.se) or not problem.is_declared
     notes = ["By Laplace's approximation." * problem.is_by_laplace, curve._shape.note * bool(is_remarked)]

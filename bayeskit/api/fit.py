@@ -18,7 +18,6 @@ from bayeskit.likelihood import kinds
 from bayeskit.likelihood.comparable import require_comparable
 from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.information import Information
-from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.likelihood.mixed.predicted import Predicted
 from bayeskit.likelihood.mixed.problem import MixedProblem
 from bayeskit.likelihood.problem import Problem
@@ -87,7 +86,7 @@ class Fit:
             ("No estimate, since many values are equally likely", self._estimable & is_missing),
         ]
         notes = [self._fitted.separation_note(self._likelihood)]
-        if has_clusters(self._problem) and self.kind != "robust":
+        if self._problem.declaration.has_clusters and self.kind != "robust":
             notes.append("This fit takes no account of the clusters. For one that does, ask for kind='robust'.")
         notes += [f"{finding}: {listing(self._names[chosen])}." for finding, chosen in findings if chosen.any()]
         for kind, part in self._parts.items():

@@ -137,19 +137,6 @@ class Posterior(Belief):
 
 @contextmanager
 def _scaling() -> Iterator[None]:
-    try:
-        with _quietly():
-            yield
-    except ValueError as error:
-        if "tail values are the same" not in str(error):
-            raise
-        raise NotApplicableError(
-            "Power-scaling needs densities that vary from draw to draw, and here the priors or the likelihood are flat."
-        ) from None
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
     """The table holds ArviZ's verdicts already, and its own use of xarray is no concern of the user's."""
     logging.disable(max(before := logging.root.manager.disable, logging.WARNING))
     try:
@@ -157,5 +144,11 @@ def _quietly() -> Iterator[None]:
             warnings.simplefilter("ignore", FutureWarning)
             warnings.filterwarnings("ignore", "Number of tail draws")  # Of a flat density, which is refused.
             yield
+    except ValueError as error:
+        if "tail values are the same" not in str(error):
+            raise
+        raise NotApplicableError(
+            "Power-scaling needs densities that vary from draw to draw, and here the priors or the likelihood are flat."
+        ) from None
     finally:
         logging.disable(before)

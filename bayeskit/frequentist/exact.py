@@ -12,7 +12,6 @@ from bayeskit.frequentist.sums import of_own_rows
 from bayeskit.frequentist.tails import OnHeights
 from bayeskit.likelihood.exact import MOST_EDGES
 from bayeskit.likelihood.kinds import conditional
-from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
 
@@ -20,7 +19,7 @@ from bayeskit.likelihood.profiler import Profile
 def unconditional(problem: Problem, target: Target) -> OnHeights | None:
     """From a pivot, or from a sum whose law holds no other parameter."""
     declaration = problem.declaration
-    if not problem.is_declared or declaration.effects or declaration.is_cox or has_clusters(problem):
+    if not problem.is_declared or declaration.effects or declaration.is_cox or problem.declaration.has_clusters:
         return None
     with np.errstate(all="ignore"):
         own = without_unrelated(problem, target)
@@ -34,7 +33,7 @@ def exact(
     problem.require_declared("It")
     if found := unconditional(problem, target):
         return found
-    if problem.declaration.effects or has_clusters(problem) or not conditional.canonical_link(problem):
+    if problem.declaration.effects or problem.declaration.has_clusters or not conditional.canonical_link(problem):
         raise NotApplicableError(
             "It needs a normal linear model; a binomial, Poisson, negative binomial, hypergeometric or exponential "
             "sample; or a logistic or log-linear contrast. All must be of independent, uncensored rows. "

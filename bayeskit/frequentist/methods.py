@@ -10,7 +10,6 @@ from bayeskit.frequentist.tails import Counted, Tails
 from bayeskit.frequentist.wald import Wald
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.kinds.conditional import CHEAP_EDGES
-from bayeskit.likelihood.kinds.robust import has_clusters
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.shapes import Shape
 
@@ -24,7 +23,7 @@ FROM_CURVES: dict[str, Callable[[Problem, Shape], Tails]] = {
 
 def basis_kind(problem: Problem, target: Target | None, kind: str | None) -> str:
     """The likelihood that a large-sample method works from: the default one, made robust if there are clusters."""
-    name = kinds.choose("robust" if kind is None and has_clusters(problem) else kind, problem, target).name
+    name = kinds.choose("robust" if kind is None and problem.declaration.has_clusters else kind, problem, target).name
     if name in ("estimated", "integrated"):
         raise NotApplicableError(f"The {name} likelihood has no known large-sample law, so it gives no test.")
     return name
@@ -41,7 +40,7 @@ def tails_of(
         tails.note = tails.note or tails.source
         return tails
     if method == "r_star":
-        if has_clusters(problem):
+        if problem.declaration.has_clusters:
             raise NotApplicableError("It takes no account of the clusters. Use a bootstrap.")
         return ModifiedRoot(problem, kinds.choose("profile", problem, target).eliminate(problem, target))
     found = exact(problem, target)

@@ -222,7 +222,8 @@ def _draw_interval(ax: Axes, panel: Panel, row: Row, depth: float, colour: str) 
         )
 
 
-def framed(ax: Axes, columns: int, **legend: Any) -> None:
+def framed(ax: Axes, columns: int, **legend: Any) -> Axes:
     """Open the axes at the top and right, and set the legend above them."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=columns, **legend)
+    return ax

@@ -14,11 +14,6 @@ COLOURS = {"strong": CURVE_STYLES[0][0], "weak": PARADIGM_COLOURS["frequentist"]
 DASHES: dict[str, Any] = {"alternative": "-", "null": "--"}
 
 
-def _finished(ax: Axes, handles: list[Any] | None = None) -> Axes:
-    framed(ax, 3, handles=handles)
-    return ax
-
-
 def draw_chances(ax: Axes | None, table: pd.DataFrame, unit: str) -> Axes:
     ax = ax or new_axes(1)[0]
     for true, dashes in DASHES.items():
@@ -32,7 +27,7 @@ def draw_chances(ax: Axes | None, table: pd.DataFrame, unit: str) -> Axes:
     ax.grid(axis="y", color="0.92")
     by_colour = [Line2D([], [], color=colour, linewidth=5, label=name) for name, colour in COLOURS.items()]
     by_dashes = [Line2D([], [], color="black", linestyle=each, label=f"{true} true") for true, each in DASHES.items()]
-    return _finished(ax, [by_colour[0], by_dashes[0], by_colour[1], by_dashes[1], by_colour[2]])
+    return framed(ax, 3, handles=[by_colour[0], by_dashes[0], by_colour[1], by_dashes[1], by_colour[2]])
 
 
 def draw_bump(ax: Axes | None, table: pd.DataFrame, target: str, cutoff: float, title: str) -> Axes:
@@ -44,7 +39,7 @@ def draw_bump(ax: Axes | None, table: pd.DataFrame, target: str, cutoff: float, 
     ax.set(ylim=(0, None), ylabel=f"chance of misleading at k = {np.exp(cutoff):g}")
     ax.set_xlabel(f"alternative value of {target}\n{title}", parse_math=False)
     set_axis(ax, values, is_logarithmic=values[-1] > 4 * values[0] > 0)
-    return _finished(ax)
+    return framed(ax, 3)
 
 
 def draw_confidence(ax: Axes | None, values: np.ndarray, heights: np.ndarray, facts: dict[str, Any]) -> Axes:
@@ -56,7 +51,7 @@ def draw_confidence(ax: Axes | None, values: np.ndarray, heights: np.ndarray, fa
     ax.set(ylim=(0, 1.03), ylabel="two-sided p-value")
     ax.set_xlabel(facts["target"], parse_math=False)
     set_axis(ax, values, facts["is_logarithmic"], facts["is_discrete"])
-    return _finished(ax)
+    return framed(ax, 3)
 
 
 def draw_replicates(
@@ -71,4 +66,4 @@ def draw_replicates(
     ax.hlines(depths, *intervals.to_numpy().clip(low - room, high + room).T, color=colour, linewidth=2.2)
     ax.set_yticks(depths, [f"{'BCa' if name == 'bca' else name} 95%" for name in intervals.index])
     ax.set_xlabel(target, parse_math=False)
-    return _finished(ax)
+    return framed(ax, 3)

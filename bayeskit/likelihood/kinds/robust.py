@@ -91,7 +91,7 @@ class Robust(Shape):
             gradient = Height(profile.quantity.height, finite.objective).local(summit.point).gradient
             own = influences(problem, summit.frame.solver.solve(gradient)[None])
         self._units, self._inflation = len(own), float(np.sum(own**2)) / error**2
-        self._is_clustered = has_clusters(problem)
+        self._is_clustered = problem.declaration.has_clusters
         if not self._inflation > NO_RESIDUALS:
             raise NotApplicableError(
                 "The model fits each row or cluster that bears on it exactly, so nothing shows how they vary."
@@ -154,16 +154,12 @@ class RobustEstimates(Estimates):
         return np.log(k) * self._inflations
 
 
-def has_clusters(problem: Problem) -> bool:
-    return problem.declaration.has_clusters
-
-
 def eliminate(problem: Problem, target: Target) -> Shape:
     return Robust(problem, problem.profile(joint(problem), problem.quantity(target)))
 
 
 def compared(problem: Problem, target: Target) -> Shape:
-    if not has_clusters(problem):
+    if not problem.declaration.has_clusters:
         raise NotApplicableError("It is shown unasked only for a model with cluster=.")
     return eliminate(problem, target)
 
