@@ -53,11 +53,11 @@ class BaseModel(ABC):
     @abstractmethod
     def _problem(self) -> Problem: ...
 
-    @abstractmethod
     def _add_posteriors(
         self, found: list[Findings], level: float, seed: Any, sampling: dict[str, Any]
     ) -> "xarray.DataTree":
-        """Sample, and add the Bayesian rows."""
+        """Sample, and add the Bayesian rows. It is asked only of a model that has a distribution."""
+        raise NotImplementedError
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError("A model is immutable. Make another with derive(), with_priors() or with_data().")
@@ -170,7 +170,7 @@ class BaseModel(ABC):
         `kinds` chooses the likelihoods, and `methods` the confidence methods in place of `wald` and `exact`.
         The report opens with the `question`, and weighs the evidence against `null`: a number, or a dict by target.
         By default it is each target's value of no effect.
-        `posterior=False` skips sampling, and other keywords go to `sample`.
+        `posterior=False` skips sampling, as does a model with no distribution. Other keywords go to `sample`.
         """
         k, level, declaration = checked_k(k), checked_level(level), self._declaration
         checked_options("compare", sampling, SAMPLING_OPTIONS)
@@ -180,7 +180,8 @@ class BaseModel(ABC):
         findings = find_all(
             self._problem, chosen, names, k, Methods.of(methods, level, seed), strict=target is not None
         )
-        tree = self._add_posteriors(findings, level, seed, sampling) if posterior else None
+        is_sampled = posterior and declaration.has_distribution
+        tree = self._add_posteriors(findings, level, seed, sampling) if is_sampled else None
         return Comparison(Fresh(self, findings, nulls, str(question), tree, seed))
 
     def _repr_html_(self) -> str:

@@ -15,6 +15,7 @@ from bayeskit.frequentist.exact import exact
 from bayeskit.frequentist.methods import METHODS, tails_of
 from bayeskit.frequentist.resampling import USUAL_REPLICATES, scheme_of
 from bayeskit.frequentist.tails import Tails
+from bayeskit.likelihood.kinds import KINDS
 from bayeskit.likelihood.kinds.conditional import CHEAP_EDGES
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
@@ -23,6 +24,11 @@ from bayeskit.results.comparison import Row
 from bayeskit.results.interval import Interval
 
 ROW_METHODS = (*METHODS, *(f"bootstrap_{name}" for name in INTERVALS))
+
+
+def for_clusters(curves: list[Curve], has_clusters: bool) -> Curve:
+    """The first curve or, if there are clusters, the first that allows for them."""
+    return next((each for each in curves if has_clusters and KINDS[each.kind].allows_clusters), curves[0])
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,7 @@ class Methods:
 
         Unless `strict`, a method that does not apply gets a row that says why, as Wald's always does.
         """
-        basis = next(
-            (curve for curve in curves if curve.kind == "robust" and problem.declaration.has_clusters), curves[0]
-        )
+        basis = for_clusters(curves, problem.declaration.has_clusters)
         bootstrap, rows = cache(lambda: self._bootstrap(problem, target, curves[0])), []
         for name in ["wald"] if self.names is None else self.names:
             try:

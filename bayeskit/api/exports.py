@@ -3,6 +3,7 @@
 from bayeskit.api.comparison import Comparison
 from bayeskit.api.confidence import adjust
 from bayeskit.api.curve import Curve
+from bayeskit.api.equations import Equations, equations
 from bayeskit.api.fit import Fit
 from bayeskit.api.model import Model, formula, from_pymc
 from bayeskit.api.pooling import combine, load
@@ -29,6 +30,8 @@ from bayeskit.declaration.distributions.normal import HalfNormal, Normal
 from bayeskit.declaration.distributions.ordinal import OrderedLogistic
 from bayeskit.declaration.distributions.poisson import Poisson
 from bayeskit.declaration.distributions.priors import Flat, HalfFlat
+from bayeskit.declaration.distributions.quasi_binomial import QuasiBinomial
+from bayeskit.declaration.distributions.quasi_poisson import QuasiPoisson
 from bayeskit.declaration.distributions.student_t import HalfStudentT, StudentT
 from bayeskit.declaration.distributions.uniform import DiscreteUniform, Uniform
 from bayeskit.declaration.distributions.weibull import Weibull
@@ -92,6 +95,7 @@ __all__ = [
     "Dirichlet",
     "DiscreteUniform",
     "Distribution",
+    "Equations",
     "EstimateWarning",
     "Exponential",
     "Fit",
@@ -120,6 +124,8 @@ __all__ = [
     "NotEstimableError",
     "OrderedLogistic",
     "Poisson",
+    "QuasiBinomial",
+    "QuasiPoisson",
     "ReplicateWarning",
     "SamplingWarning",
     "ScaledInverseChi",
@@ -137,6 +143,7 @@ __all__ = [
     "correlation",
     "cos",
     "dot",
+    "equations",
     "example",
     "example_path",
     "exp",

@@ -78,8 +78,8 @@ def curve_of(problem: Problem, target: Target, kind: str | None) -> Curve:
 def _note(problem: Problem, curve: Curve) -> str:
     if curve.kind == "profile" and problem.declaration.strata is not None:
         return "Fits one effect for each stratum, which can mislead when strata are small."
-    if problem.declaration.has_clusters and curve.kind != "robust":
+    if problem.declaration.has_clusters and not kinds.KINDS[curve.kind].allows_clusters:
         return "Takes no account of the clusters."
-    is_remarked = np.isnan(curve.se) or not problem.is_declared
+    is_remarked = np.isnan(curve.se) or not problem.is_declared or curve.kind == "empirical"
     notes = ["By Laplace's approximation." * problem.is_by_laplace, curve._shape.note * bool(is_remarked)]
     return " ".join(filter(None, notes))

@@ -1,21 +1,25 @@
 """The maximum of a model's likelihood."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
+from scipy.special import chdtrc
 
 from bayeskit.api.arguments import as_list, checked_k
 from bayeskit.api.curve import Curve
 from bayeskit.api.group_predictions import GroupPredictions
 from bayeskit.api.predictions import Predictions, interval_table
 from bayeskit.declaration import targets
+from bayeskit.declaration.description import title
 from bayeskit.declaration.simulation import parameter_values
 from bayeskit.errors import EstimateWarning, ModelError, NotApplicableError, listing, suggestion, warn
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.comparable import require_comparable
+from bayeskit.likelihood.criteria import Criterion
 from bayeskit.likelihood.enumeration import Enumeration
 from bayeskit.likelihood.information import Information
 from bayeskit.likelihood.mixed.predicted import Predicted
@@ -24,6 +28,7 @@ from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.quantities import Quantity
 from bayeskit.reporting.ratios import as_ratios
 from bayeskit.reporting.text import Text, fit_summary
+from bayeskit.results.significance import HypothesisTest
 from bayeskit.results.versus import Versus
 from bayeskit.tables import frames
 
@@ -36,7 +41,7 @@ class Fit:
 
     def __init__(self, problem: Problem, kind: str | None) -> None:
         main, layout = kinds.choose(kind, problem, None), problem.layout
-        self._problem, self.kind = problem, main.name
+        self._problem, self._main, self.kind = problem, main, main.name
         try:
             self._likelihood = main.joint(problem)
         except NotApplicableError as reason:
@@ -75,7 +80,7 @@ class Fit:
         cause = "the maximum is at infinity or on a boundary"
         if self._problem.integers or self._likelihood.objective.has_kinks:
             cause = "the likelihood is not smooth"
-        elif self.kind == "robust":
+        elif self._main.is_adjusted:
             cause += ", or the rows that bear on it are fitted exactly"
         findings = [
             (
@@ -85,8 +90,8 @@ class Fit:
             ("Not estimable, being aliased or without variation in the rows that count", ~self._estimable),
             ("No estimate, since many values are equally likely", self._estimable & is_missing),
         ]
-        notes = [self._fitted.separation_note(self._likelihood)]
-        if self._problem.declaration.has_clusters and self.kind != "robust":
+        notes = [self._fitted.separation_note(self._likelihood), self._likelihood.remark]
+        if self._problem.declaration.has_clusters and not self._main.allows_clusters:
             notes.append("This fit takes no account of the clusters. For one that does, ask for kind='robust'.")
         notes += [f"{finding}: {listing(self._names[chosen])}." for finding, chosen in findings if chosen.any()]
         for kind, part in self._parts.items():
@@ -121,8 +126,31 @@ class Fit:
 
     @property
     def loglik(self) -> float:
-        """The largest log-likelihood, with every constant."""
-        return self._likelihood.loglik
+        """The largest log-likelihood, with every constant. NaN, like `aic` and `bic`, if no distribution is fitted."""
+        return self._likelihood.loglik if self._has_distribution else np.nan
+
+    @property
+    def _has_distribution(self) -> bool:
+        return self._problem.declaration.has_distribution and not isinstance(self._likelihood, Criterion)
+
+    @property
+    def dispersion(self) -> float:
+        """In a `quasi` or `gee` fit, the multiple of the family's variance that the residuals show. Otherwise NaN."""
+        return self._likelihood.dispersion if isinstance(self._likelihood, Criterion) else np.nan
+
+    @property
+    def correlation(self) -> float:
+        """In a `gee` fit, the working correlation: of any two rows in a cluster, or of consecutive visits."""
+        return self._likelihood.correlation if isinstance(self._likelihood, Criterion) else np.nan
+
+    def overidentification(self) -> HypothesisTest:
+        """The test that more equations than parameters all hold: Hansen's J, or the empirical likelihood ratio."""
+        criterion = self._likelihood
+        if not (isinstance(criterion, Criterion) and criterion.surplus):
+            raise NotApplicableError("The test needs more equations than parameters. Add equations, or instruments=.")
+        statistic = max(-2 * criterion.loglik, 0.0)
+        chance, symbol = float(chdtrc(criterion.surplus, statistic)), "J" if self.kind == "gmm" else "χ²"
+        return HypothesisTest("the equations", "two-sided", self.kind, chance, symbol, statistic, criterion.surplus)
 
     @property
     def _size(self) -> int:
@@ -155,6 +183,8 @@ class Fit:
         return Versus(self.loglik - other.loglik, self._size - other._size, self.aic - other.aic, self.bic - other.bic)
 
     def _information(self, at: Any) -> tuple[Information, pd.Index]:
+        if not self._has_distribution:
+            raise NotApplicableError(f"A {self.kind} fit assumes no distribution, so it has no score or information.")
         values = None
         if at is not None:
             declaration, given = self._problem.declaration, dict(at.items()) if hasattr(at, "items") else at
@@ -276,14 +306,31 @@ class Fit:
         groups = self._problem.declaration.group_counts
         facts = f"{self._problem.count:,.10g} rows; "
         facts += "".join(f"{count:,} levels of {name}; " for name, count in groups.items())
-        facts += f"{self.kind} likelihood; "
-        facts += f"log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
+        if self._has_distribution:
+            facts += f"{self.kind} likelihood; log-likelihood {self.loglik:.6g}, AIC {self.aic:.6g}"
+        else:
+            facts += "; ".join(self._criterion_facts())
         notes = [
             *self._problem.declaration.cautions,
             *self.notes,
             *([f"From {self._likelihood.method}."] if groups else []),
         ]
-        return [origin.heading if origin else "Fit", facts], notes
+        declaration = self._problem.declaration
+        return [title(declaration) if origin or declaration.is_equations else "Fit", facts], notes
+
+    def _criterion_facts(self) -> Iterator[str]:
+        yield f"{self.kind} fit"
+        if not isinstance(self._likelihood, Criterion):
+            return
+        if sandwich := self._likelihood.sandwich:
+            yield "sandwich errors" + f" from {sandwich.units}" * self._problem.declaration.has_clusters
+        if not np.isnan(self.dispersion):
+            yield f"dispersion {self.dispersion:.4g}"
+        if not np.isnan(self.correlation):
+            yield f"{self._problem.declaration.correlation} correlation {self.correlation:.4g}"
+        if self._likelihood.surplus:
+            test = self.overidentification()
+            yield f"{test.symbol} = {test.statistic:.4g} on {test.df} df, p = {test.p_value:.3g}"
 
     def _text(self, table: pd.DataFrame, k: float | None) -> Text:
         heading, notes = self._words()

@@ -1,7 +1,6 @@
 """The model, which every question is put to."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +11,6 @@ from bayeskit.api.base import SAMPLING_OPTIONS
 from bayeskit.api.findings import Findings
 from bayeskit.api.repeatable import Repeatable
 from bayeskit.declaration import simulation, targets
-from bayeskit.declaration.carrying import require_same_meaning
-from bayeskit.declaration.description import describe
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import Declaration, declare_named
@@ -49,18 +46,6 @@ class Model(Repeatable):
     def __init__(self, data: Data = None, /, **named: Any) -> None:
         self.__dict__["_declaration"] = declare_named(data, named)
 
-    @classmethod
-    def _of(cls, declaration: Declaration) -> "Model":
-        model = object.__new__(cls)
-        model.__dict__["_declaration"] = declaration
-        return model
-
-    def __getstate__(self) -> dict[str, Declaration]:
-        return {"_declaration": self._declaration}
-
-    def __repr__(self) -> str:
-        return describe(self._declaration)
-
     @cached_property
     def _problem(self) -> Problem:
         return problem_of(self._declaration)
@@ -71,6 +56,7 @@ class Model(Repeatable):
         from bayeskit.bayes.jeffreys import in_closed_form
         from bayeskit.bayes.variables import require_priors
 
+        self._declaration.require_distribution("A posterior")
         require_priors(self._declaration)
         return in_closed_form(self._declaration)
 
@@ -81,12 +67,6 @@ class Model(Repeatable):
 
         require_proper_posterior(self._stated)
         return self._stated
-
-    @property
-    def data(self) -> pd.DataFrame | None:
-        """A copy of the rows and columns that the model holds."""
-        data = self._declaration.data
-        return None if data is None else data.copy()
 
     @property
     def outcomes(self) -> dict[str, Any]:
@@ -106,13 +86,6 @@ class Model(Repeatable):
         category = columns.pop("category", None) if has_categories else None
         return targets.average(self._declaration, {**(settings or {}), **columns}, observation, category)
 
-    def derive(self, **named: Any) -> "Model":
-        """The model with more derived quantities, each an expression or a target's text."""
-        declaration = self._declaration
-        for name, target in named.items():
-            declaration = declaration.derive({name: targets.as_written(declaration, target)})
-        return self._of(declaration)
-
     def with_priors(self, priors: "Mapping[str, Any] | str") -> "Model":
         """The model with other priors: a dict by the name of a parameter or of a formula's term, or one word for all.
 
@@ -120,13 +93,6 @@ class Model(Repeatable):
         `conjugate()` becomes the prior whole, with its correlations.
         """
         return self._of(_with_priors(self._declaration, priors))
-
-    def with_data(self, data: Data) -> "Model":
-        """The model on other data. Stated priors stay, and default ones are scaled anew."""
-        declaration, earlier = self._declaration.with_data(data), self._declaration.earlier
-        if earlier is not None:
-            require_same_meaning(earlier, declaration)
-        return self._of(replace(declaration, earlier=earlier))
 
     def with_quadrature(self, nodes: int | None) -> "Model":
         """The model with its random effects integrated out on a fixed number of nodes: 1 is Laplace's approximation.
@@ -154,6 +120,7 @@ class Model(Repeatable):
         """The statistics that hold all that the outcomes say about the parameters."""
         from bayeskit.likelihood.statistics import sufficient
 
+        self._declaration.require_distribution("Sufficiency")
         return sufficient(self._problem)
 
     def to_pymc(self) -> "pymc.Model":
@@ -282,6 +249,8 @@ def formula(
     event: str | None = None,
     entry: str | None = None,
     cluster: str | None = None,
+    correlation: str | None = None,
+    time: str | None = None,
     priors: Mapping[str, Any] | str | None = None,
     missing: str = "raise",
     quadrature: int | None = None,
@@ -294,7 +263,8 @@ def formula(
     (delayed entry) and `cluster` name columns. Another parameter of the family may be given a formula of its own,
     as in `sigma="~ group"`, or a known value, as in `nu=4`. `missing="drop"` leaves out incomplete rows, and says
     so in print. `quadrature` is as in `Model.with_quadrature`. `levels` makes a column a factor with this reference,
-    as in `{"arm": "placebo"}`, or with these levels first. A formula's transforms run as Python, so treat it as code.
+    as in `{"arm": "placebo"}`, or with these levels first. `correlation` and `time` ask for GEE, as in
+    `Distribution.observe`. A formula's transforms run as Python, so treat it as code.
     """
     from bayeskit.declaration.formula.build import Formula
 
@@ -305,11 +275,11 @@ def formula(
         "event": event,
         "entry": entry,
         "cluster": cluster,
+        "time": time,
     }
     columns = {option: name for option, name in options.items() if name is not None}
-    declaration = (
-        Formula(text, family, link, columns, others, missing, levels or {}).declare(data).with_quadrature(quadrature)
-    )
+    written = Formula(text, family, link, columns, others, missing, levels or {}, correlation)
+    declaration = written.declare(data).with_quadrature(quadrature)
     return Model._of(declaration if priors is None else _with_priors(declaration, priors))
 
 

@@ -12,6 +12,8 @@ from bayeskit.declaration.model import Declaration, own_frame
 from bayeskit.declaration.resolution import Resolver, columns_in, has_arrays
 from bayeskit.declaration.strata import without_strata
 from bayeskit.errors import ModelError, NotApplicableError
+from bayeskit.likelihood.criteria import Criterion
+from bayeskit.likelihood.kinds import KINDS
 from bayeskit.likelihood.kinds.robust import Robust
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.prediction import Prediction
@@ -52,6 +54,8 @@ class Predictions:
     def survival(self, times: Any, new: frames.Data, observation: str | None) -> pd.DataFrame:
         declaration, times = self._problem.declaration, np.ravel(numbers(times, "survival()"))
         self._require_a_mean()
+        if isinstance(self._likelihood, Criterion):
+            raise NotApplicableError(f"A survival curve needs a distribution, and a {self.kind} fit assumes none.")
         name = declaration.only_observation(observation, "predict")
         written = declaration.observations[name]
         data, index = new_rows(declaration, name, list(written.distribution.arguments.values()), new)
@@ -63,7 +67,7 @@ class Predictions:
     def _require_a_mean(self) -> None:
         if not self._problem.declaration.is_cox:
             self._problem.declaration.refuse_strata("predict")
-        if self._likelihood.keeps is not None:
+        if self._likelihood.keeps is not None and not isinstance(self._likelihood, Criterion):
             raise NotApplicableError(
                 f"The {self.kind} likelihood leaves out part of the mean. Predict from model.fit()."
             )
@@ -88,7 +92,10 @@ class Predictions:
             else:
                 profile = prediction.profile(row)
                 found.append(
-                    (value, (Robust(self._problem, profile) if self.kind == "robust" else profile).interval(drop))
+                    (
+                        value,
+                        (Robust(self._problem, profile) if KINDS[self.kind].is_adjusted else profile).interval(drop),
+                    )
                 )
         return interval_table(index, found)
 

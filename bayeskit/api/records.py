@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeskit.api.arguments import numbers
+from bayeskit.api.confidence_rows import for_clusters
 from bayeskit.api.findings import Findings
 from bayeskit.api.panels import panel
-from bayeskit.declaration.description import rows_used
+from bayeskit.declaration.description import rows_used, title
 from bayeskit.declaration.meanings import in_words, no_effect
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import BayeskitError, ModelError, suggestion
@@ -114,7 +115,7 @@ class Fresh(Source):
     def _meaning(self, findings: Findings) -> Meaning:
         target, declaration, log, above = findings.target, self._declaration, np.nan, np.nan
         is_clustered = declaration.has_clusters
-        curve = next((each for each in findings.curves if each.kind == "robust" and is_clustered), findings.curves[0])
+        curve = for_clusters(findings.curves, is_clustered)
         null = self._nulls[target.name] if target.name in self._nulls else no_effect(declaration, target)
         if not np.isnan(null):
             with suppress(BayeskitError):
@@ -133,7 +134,7 @@ class Fresh(Source):
             for each, meaning in zip(self._found[:MOST_PANELS], self.meanings, strict=False)
         ]
         return Record(
-            declaration.origin.heading if declaration.origin else f"Model of {', '.join(declaration.observations)}",
+            title(declaration),
             repr(self._model),
             self.cautions,
             ", ".join(f"{package} {version(package)}" for package in packages),

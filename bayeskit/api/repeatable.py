@@ -1,7 +1,6 @@
 """The questions that are answered by repeating a study, which only a declared model can do."""
 
-from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,16 +14,15 @@ from bayeskit.api.arguments import (
     numbers,
     run_of,
 )
-from bayeskit.api.base import BaseModel
 from bayeskit.api.bootstrap import SCHEMES, Bootstrap
 from bayeskit.api.calibration import PILOTS, Calibration, Trial, prepared
 from bayeskit.api.confidence_rows import Methods
+from bayeskit.api.declared import Declared
 from bayeskit.api.findings import curve_of
 from bayeskit.api.plan import Plan, hypotheses_of
 from bayeskit.declaration import targets
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.evaluation import evaluate
-from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.simulation import one_row_each, simulated_values
 from bayeskit.errors import ModelError
 from bayeskit.frequentist.resampling import USUAL_REPLICATES, scheme_of
@@ -38,15 +36,11 @@ if TYPE_CHECKING:
 MOST_CALIBRATED = 100_000_000
 
 
-class Repeatable(BaseModel):
+class Repeatable(Declared):
     """Each method takes `replicates`, a `seed`, `workers` (−1 for all cores) and `progress`.
 
     Whatever draws outcomes takes `censoring` and `baseline`, as `simulate` does.
     """
-
-    @classmethod
-    @abstractmethod
-    def _of(cls, declaration: Declaration) -> "Model": ...
 
     def plan(
         self,
@@ -138,7 +132,14 @@ class Repeatable(BaseModel):
             raise ModelError(f"Replicates times rows may be {MOST_CALIBRATED:,}. Lower replicates= or n=.")
         true = float(evaluate(wanted.expression, values)[0])
         trial = Trial(
-            self._of, study, wanted, true, checked_k(k), Methods.of(methods, checked_level(level), 0), [], np.zeros(0)
+            cast("Model", self)._of,
+            study,
+            wanted,
+            true,
+            checked_k(k),
+            Methods.of(methods, checked_level(level), 0),
+            [],
+            np.zeros(0),
         )
         false = None if against is None else np.ravel(numbers(against, "against="))
         pilots = study.draw(values, PILOTS, np.random.SeedSequence(0))

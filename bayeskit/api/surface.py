@@ -30,7 +30,7 @@ class Surface:
     """
 
     def __init__(self, problem: Problem, kind: Kind, targets: list[Target]) -> None:
-        if kind.name == "robust":
+        if kind.is_adjusted:
             raise NotApplicableError("The robust adjustment belongs to one target at a time.")
         problem = problem.about(*targets)
         self._likelihood, self.kind = kind.joint(problem), kind.name

@@ -27,6 +27,8 @@ FORMULA_OPTIONS = {
     "event": "a column that is 1 where a time was seen and 0 where it is censored",
     "entry": "a column of times of delayed entry",
     "cluster": "a column that groups the rows, for the robust likelihood",
+    "correlation": "with --cluster, fit by GEE: independent, exchangeable or ar1",
+    "time": "a column of visits, for --correlation ar1",
     "priors": "flat or jeffreys, in place of the weakly informative defaults",
     "missing": "raise (the default), or drop to leave out incomplete rows",
 }
@@ -148,5 +150,5 @@ def _run_script(path: Path) -> "BaseModel":
     finally:
         sys.path.pop(0)
     if not isinstance(model, BaseModel):
-        raise ModelError(f"{path} must define `model`, made by bk.Model, bk.formula or bk.from_pymc.")
+        raise ModelError(f"{path} must define `model`, made by bk.Model, bk.formula, bk.equations or bk.from_pymc.")
     return model

@@ -2,17 +2,25 @@
 
 import textwrap
 
+from bayeskit.declaration.distributions.mean_zero import MeanZero
 from bayeskit.declaration.expressions import Column, DataDependent, walk
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.errors import listing
 
 
+def title(declaration: Declaration) -> str:
+    if declaration.origin:
+        return declaration.origin.heading
+    return "Estimating equations" if declaration.is_equations else f"Model of {', '.join(declaration.observations)}"
+
+
 def describe(declaration: Declaration) -> str:
     origin = declaration.origin
+    heading = title(declaration) if origin or declaration.is_equations else "Model"
     sections = {
-        origin.heading if origin else "Model": _observations(declaration),
-        "Parameters and priors": _parameters(declaration),
+        heading: _observations(declaration),
+        "Parameters" + " and priors" * declaration.has_distribution: _parameters(declaration),
         "Derived": [f"{name} = {expression}" for name, expression in declaration.derived.items()],
         "Data": [*rows_used(declaration), *declaration.cautions, *(origin.notes if origin else ())],
     }
@@ -41,7 +49,8 @@ def describe(declaration: Declaration) -> str:
 def _observations(declaration: Declaration) -> list[str]:
     lines = []
     for name, observation in declaration.observations.items():
-        lines.append(f"{name} ~ {observation.distribution}")
+        stated = observation.distribution
+        lines += stated.lines() if isinstance(stated, MeanZero) else [f"{name} ~ {stated}"]
         parts = walk(*observation.expressions())
         named = {part.symbol: part.written_out() for part in parts if isinstance(part, DataDependent)}
         lines += [f"{symbol} = {meaning}" for symbol, meaning in named.items() if symbol != meaning]
@@ -57,13 +66,17 @@ def _observations(declaration: Declaration) -> list[str]:
 
 def _parameters(declaration: Declaration) -> list[str]:
     width = min(30, max(map(len, declaration.parameters), default=0))
-    return [f"{name:<{width}} {_parameter(parameter)}" for name, parameter in declaration.parameters.items()]
+    return [
+        f"{name:<{width}} {_parameter(parameter, declaration.has_distribution)}"
+        for name, parameter in declaration.parameters.items()
+    ]
 
 
-def _parameter(parameter: Parameter) -> str:
+def _parameter(parameter: Parameter, takes_prior: bool) -> str:
     if parameter.eliminated:
         return f"  one effect for each of {parameter.length:,} strata, eliminated"
     text = f"~ {parameter.prior}" if parameter.prior else f"∈ {parameter.domain}, no prior"
+    text = text if takes_prior else f"∈ {parameter.domain}"
     if parameter.by is not None:
         assert parameter.labels is not None
         text += f", for each {parameter.by}: {listing(parameter.labels, 5)}"
@@ -95,5 +108,9 @@ def rows_used(declaration: Declaration) -> list[str]:
             text += f", recorded only {word} {end}" * (end is not None)
         if observed.clusters is not None:
             text += f", in {len(observed.clusters.categories):,} clusters"
+        if written.correlation:
+            text += f", with an {written.correlation} working correlation"
+            order = "the order of the rows" if written.time is None else written.time
+            text += f" along {order}" * (written.correlation == "ar1")
         lines.append(f"{name}: {text}")
     return lines + [f"{name}: {count:,} levels" for name, count in declaration.group_counts.items()]

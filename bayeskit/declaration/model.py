@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.cox import Cox
+from bayeskit.declaration.distributions.mean_zero import EQUATIONS, MeanZero
 from bayeskit.declaration.distributions.multivariate_normal import LKJCorr
 from bayeskit.declaration.distributions.priors import Jeffreys
 from bayeskit.declaration.effects import Effect, checked_quadrature
@@ -129,6 +130,25 @@ class Declaration:
         return any(each.clusters is not None for each in self.observed.values())
 
     @property
+    def correlation(self) -> str | None:
+        """The working correlation, if GEE was asked for."""
+        return next((each.correlation for each in self.observations.values() if each.correlation), None)
+
+    @property
+    def is_equations(self) -> bool:
+        return any(isinstance(each.distribution, MeanZero) for each in self.observations.values())
+
+    @property
+    def has_distribution(self) -> bool:
+        return all(each.distribution.is_whole for each in self.observations.values())
+
+    def require_distribution(self, subject: str) -> None:
+        if not self.has_distribution:
+            stated = "estimating equations state" if self.is_equations else "a quasi family states"
+            remedy = "bk.Model" if self.is_equations else "a family such as 'negative_binomial' or 'beta'"
+            raise NotApplicableError(f"{subject} needs a distribution, and {stated} only moments. Use {remedy}.")
+
+    @property
     def reported_count(self) -> int:
         return sum(each.length for each in self.reported)
 
@@ -245,6 +265,8 @@ def declare(
     declaration = Declaration(data, dict(observations), parameters, observed, effects=effects)
     if effects and any(each.clusters is not None for each in observed.values()):
         raise ModelError("cluster= and random effects are two ways to allow for groups. Keep one of them.")
+    if effects:
+        declaration.require_distribution("A random effect")
     if effects and declaration.is_by_stratum:
         raise NotApplicableError(
             "Random effects need a likelihood that is a product over rows, which Cox's and that of strata() are not. "
@@ -273,6 +295,14 @@ def declare_named(data: frames.Data, named: Mapping[str, Any]) -> Declaration:
         raise ModelError("A model needs an observation, such as y=bk.Normal(mu, sigma).observe(values).")
     frame = None if data is None else own_frame(data, [*_expressions(observations), *derived.values()])
     return declare(frame, observations).derive(derived)
+
+
+def declare_equations(
+    data: frames.Data, named: Mapping[str, Any], instruments: Any, weights: Any, cluster: Any
+) -> Declaration:
+    """A declaration from `bk.equations`'s arguments."""
+    observations = {EQUATIONS: MeanZero(named, instruments).observe(weights=weights, cluster=cluster)}
+    return declare(None if data is None else own_frame(data, _expressions(observations)), observations)
 
 
 def _with_resolved_priors(parameters: dict[str, Parameter]) -> dict[str, Parameter]:

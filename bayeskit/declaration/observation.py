@@ -1,5 +1,6 @@
 """A distribution with its outcomes, as the user wrote them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from bayeskit.tables import frames
 
 if TYPE_CHECKING:
     from bayeskit.declaration.distributions.base import Distribution
+
+CORRELATIONS = {name: name for name in ("independent", "exchangeable", "ar1")} | {"independence": "independent"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,19 @@ class Observation:
     least: Expression | None = None
     most: Expression | None = None
     cluster: Expression | None = None
+    correlation: str | None = None
+    time: Expression | None = None
+
+    def clustered(self, cluster: Operand, correlation: Any = None, time: Operand = None) -> "Observation":
+        name = correlation and CORRELATIONS.get(re.sub(r"\W", "", str(correlation).casefold()))
+        if correlation is not None and not name:
+            known = dict.fromkeys(CORRELATIONS.values())
+            raise ModelError(f"There is no working correlation {correlation!r}. {suggestion(correlation, known)}")
+        if name and cluster is None:
+            raise ModelError("correlation= is that of the rows in one cluster. Name their column with cluster=.")
+        if time is not None and name != "ar1":
+            raise ModelError("time= orders the rows for correlation='ar1'. Leave it out, or ask for that.")
+        return replace(self, cluster=_groups(cluster, "cluster"), correlation=name, time=_groups(time, "time"))
 
     def _data(self) -> dict[str, Expression]:
         parts = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -81,7 +97,6 @@ def observation(
     upper: Operand,
     truncated: Any,
     weights: Operand,
-    cluster: Operand,
 ) -> Observation:
     title = distribution.title()
     if distribution.structure is not None:
@@ -102,7 +117,6 @@ def observation(
         upper=_bound(upper),
         least=_bound(least),
         most=_bound(most),
-        cluster=_groups(cluster),
     )
 
 
@@ -140,9 +154,9 @@ def _bound(values: Operand) -> Expression | None:
     return Constant(numbers, None, values.index if isinstance(values, pd.Series) else None)
 
 
-def _groups(cluster: Operand) -> Expression | None:
-    if cluster is None or isinstance(cluster, str | Column):
-        return _numbers_or_column(cluster)
-    if isinstance(cluster, Expression) or np.ndim(cluster) != 1:
-        raise ModelError("cluster= must be a column's name, or a label for each row.")
-    return Constant(frames.factor(pd.Series(np.asarray(cluster), name="cluster")).codes.astype(float), "cluster")
+def _groups(labels: Operand, option: str) -> Expression | None:
+    if labels is None or isinstance(labels, str | Column):
+        return _numbers_or_column(labels)
+    if isinstance(labels, Expression) or np.ndim(labels) != 1:
+        raise ModelError(f"{option}= must be a column's name, or a label for each row.")
+    return Constant(frames.factor(pd.Series(np.asarray(labels), name=option)).codes.astype(float), option)

@@ -10,6 +10,7 @@ from bayeskit.declaration.components import own
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.cox import Cox
 from bayeskit.declaration.distributions.law import Piece
+from bayeskit.declaration.distributions.mean_zero import MeanZero
 from bayeskit.declaration.evaluation import evaluate, parameters_in
 from bayeskit.declaration.expressions import Column, Constant, Expression, Several, total, walk
 from bayeskit.declaration.observation import Observation
@@ -25,6 +26,7 @@ class Observed:
     """`distribution` has resolved arguments; `known` holds those that are data. `y` is None until collected.
 
     `y` has a column for each component of an outcome that has several. In a censored row it is a typical value.
+    `visits` number the distinct times in order.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Observed:
     censoring: Window | None = None
     truncation: Window | None = None
     clusters: pd.Categorical | None = None
+    visits: Array | None = None
 
     @property
     def outcomes(self) -> Array:
@@ -87,15 +90,42 @@ def tie(name: str, observation: Observation, resolver: Resolver) -> Observed:
         observed = replace(observed, weights=weights)
     if values is not None:
         observed = replace(observed, y=_outcomes(observed, values, may_be_censored=resolved.event is not None))
-    if isinstance(observation.cluster, Column):
-        observed = replace(observed, clusters=frames.factor(frames.column(resolver.data, observation.cluster.name)))
-    elif observation.cluster is not None:
-        observed = replace(observed, clusters=pd.Categorical(evaluate(observation.cluster, {})))
-    if observed.clusters is not None and len(observed.clusters) != rows:
-        raise DataError(f"{name!r} has {len(observed.clusters):,} cluster labels for {rows:,} rows. Give one a row.")
+    elif isinstance(distribution, MeanZero):
+        observed = replace(observed, y=np.zeros(rows))
+    if observation.cluster is not None:
+        observed = replace(observed, clusters=_labels(observed, observation.cluster, "cluster labels", resolver))
+    if observation.time is not None:
+        observed = replace(observed, visits=_visits(observed, observation.time, resolver))
     if resolved.is_censored or resolved.is_truncated:
         observed = _Incomplete(observed, resolved).tied()
     return observed
+
+
+def _labels(observed: Observed, written: Expression, noun: str, resolver: Resolver) -> pd.Categorical:
+    if isinstance(written, Column):
+        labels = frames.factor(frames.column(resolver.data, written.name))
+    else:
+        labels = pd.Categorical(evaluate(written, {}))
+    if len(labels) != observed.rows:
+        raise DataError(f"{observed.name!r} has {len(labels):,} {noun} for {observed.rows:,} rows. Give one a row.")
+    return labels
+
+
+def _visits(observed: Observed, time: Expression, resolver: Resolver) -> Array:
+    assert observed.clusters is not None
+    column = frames.column(resolver.data, time.name) if isinstance(time, Column) else None
+    if column is not None and not isinstance(column.dtype, pd.CategoricalDtype):
+        frames.numbers(column)  # Words would sort "week 10" before "week 2".
+    visits = _labels(observed, time, "times", resolver).codes.astype(np.int64)
+    is_repeat = pd.Index(observed.clusters.codes.astype(np.int64) * (visits.max() + 1) + visits).duplicated()
+    if is_repeat.any():
+        row = int(is_repeat.argmax())
+        raise DataError(
+            f"Cluster {str(observed.clusters[row])!r} has two rows at one value of {time}, the second at "
+            f"{frames.place(None if column is None else column.index, row)}. Give each visit one row, or check that "
+            "no two subjects share a label."
+        )
+    return visits
 
 
 def _resolved(observation: Observation, resolver: Resolver) -> Observation:
@@ -110,7 +140,7 @@ def _resolved(observation: Observation, resolver: Resolver) -> Observation:
                 return Constant(frames.level_codes(values, observation.labels).astype(float), part.name, values.index)
         return resolver(part, rows=True)
 
-    return replace(observation, cluster=None).mapped(resolve)
+    return replace(observation, cluster=None, time=None).mapped(resolve)
 
 
 def _known(name: str, distribution: Distribution) -> dict[str, Array]:

@@ -49,6 +49,7 @@ def values_at_maximum(problem: Problem) -> Values:
 class Hypothesis:
     def __init__(self, problem: Problem, targets: list[Target], values: Array, kind: str) -> None:
         self.problem, self.targets, self.values, self.kind = problem, targets, values, kind
+        self.is_adjusted = kinds.KINDS[kind].is_adjusted
         scales = [problem.as_declared.quantity(target).scale for target in targets]
         self.ends = sum(value in (scale.lower, scale.upper) for scale, value in zip(scales, values, strict=True))
         self._set = {
@@ -126,15 +127,16 @@ class Hypothesis:
 
     def wald(self) -> tuple[float, float]:
         """The statistic, and the residual degrees of freedom if its errors are Student's."""
-        problem, profiles, is_robust = self.problem, self._sheet.profiles, self.kind == "robust"
+        problem, profiles, is_robust = self.problem, self._sheet.profiles, self.is_adjusted
         singles = [Wald(problem, robust.Robust(problem, each) if is_robust else each) for each in profiles]
         finite = profiles[0].maximised
         summit = finite.best
         gradients = np.array(
             [Height(e.quantity.height, finite.objective).local(summit.point).gradient for e in profiles]
         )
-        moves = summit.frame.solver.solve(gradients)
-        covariance = (own := robust.influences(problem, moves)).T @ own if is_robust else gradients @ moves.T
+        covariance = gradients @ summit.frame.solver.solve(gradients).T
+        if is_robust:
+            covariance = (root := robust.influences(problem, profiles[0].whole, gradients).root).T @ root
         errors = np.sqrt(covariance.diagonal())
         if np.linalg.eigvalsh(covariance / errors / errors[:, None])[0] < 1e-11:
             raise NotApplicableError("There are too few clusters to test so many targets at once. Test fewer.")

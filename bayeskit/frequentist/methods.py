@@ -23,7 +23,7 @@ FROM_CURVES: dict[str, Callable[[Problem, Shape], Tails]] = {
 
 def basis_kind(problem: Problem, target: Target | None, kind: str | None) -> str:
     """The likelihood that a large-sample method works from: the default one, made robust if there are clusters."""
-    name = kinds.choose("robust" if kind is None and problem.declaration.has_clusters else kind, problem, target).name
+    name = (kinds.for_clusters(problem, target) if kind is None else kinds.choose(kind, problem, target)).name
     if name in ("estimated", "integrated"):
         raise NotApplicableError(f"The {name} likelihood has no known large-sample law, so it gives no test.")
     return name

@@ -62,17 +62,19 @@ class Testing:
 
     def _is_linear(self) -> bool:
         problem, targets = self.hypothesis.problem, self.hypothesis.targets
+        if self.hypothesis.kind == "empirical":
+            return False
         return all(isinstance(unconditional(problem, target), Studentised) for target in targets)
 
     def _usual_joint(self) -> str:
-        return "wald" if self.hypothesis.kind == "robust" else "f" if self._is_linear() else "likelihood_ratio"
+        return "wald" if self.hypothesis.is_adjusted else "f" if self._is_linear() else "likelihood_ratio"
 
     def _joint(self, method: str) -> HypothesisTest:
         hypothesis, count = self.hypothesis, len(self.hypothesis.targets)
         require_regular(hypothesis.problem)
         if method in ("f", "exact") and not self._is_linear():
             raise NotApplicableError("It is for linear contrasts of a normal linear model. Use 'likelihood_ratio'.")
-        if method in ("mid_p", "r_star") or (hypothesis.kind == "robust" and method != "wald"):
+        if method in ("mid_p", "r_star") or (hypothesis.is_adjusted and method != "wald"):
             raise NotApplicableError(f"It is for one target at a time. Use {self._usual_joint()!r}.")
         if method == "likelihood_ratio":
             return self._likelihood_ratio(None)

@@ -7,6 +7,7 @@ from bayeskit.declaration.ranges import REAL, UNIT, Range
 from bayeskit.errors import NotApplicableError
 from bayeskit.frequentist.pivots import Studentised
 from bayeskit.likelihood import nodes
+from bayeskit.likelihood.criteria import Criterion
 from bayeskit.likelihood.kinds.robust import Robust
 from bayeskit.likelihood.linear_model import LinearModel, linear_model
 from bayeskit.likelihood.problem import Problem
@@ -24,11 +25,12 @@ class Wald(Studentised):
 
     def __init__(self, problem: Problem, shape: Shape) -> None:
         profile = _smooth_profile(shape)
-        model = _student_model(problem, profile) if shape is profile else None
+        model = _student_model(problem, profile) if shape is profile and profile.whole.is_density else None
         inflation = 1.0 if shape is profile else shape.standard_error / profile.standard_error
         if model is not None:
             inflation = np.sqrt(model.count / model.freedom)
-        super().__init__(profile, inflation * profile.peak.error, np.inf if model is None else model.freedom)
+        source = model or (profile.whole if isinstance(profile.whole, Criterion) else None)
+        super().__init__(profile, inflation * profile.peak.error, np.inf if source is None else source.freedom)
         scale = self.scale
         if (
             profile.quantity.contrast is None

@@ -19,6 +19,7 @@ from bayeskit.numerics.arrays import Array
 REFUSED_KINDS = {
     "penalized": "each model has its own penalty",
     "robust": "the adjustment belongs to one target, not to a model",
+    **dict.fromkeys(("empirical", "quasi", "gee", "gmm"), "neither is the probability of the outcomes"),
 }
 
 
@@ -29,7 +30,7 @@ def require_comparable(kind: str, first: Problem, second: Problem) -> None:
     for problem in (first, second):
         problem.require_declared("Checking that two fits are of the same rows")
     if kind in REFUSED_KINDS:
-        raise refuse(f"{REFUSED_KINDS[kind]}. Compare the profile fits")
+        raise refuse(f"{REFUSED_KINDS[kind]}. Compare the profile fits, or test the terms with model.test()")
     one, other = (list(problem.declaration.observed.values()) for problem in (first, second))
     if first.count != second.count:
         raise refuse(

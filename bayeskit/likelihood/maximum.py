@@ -38,8 +38,10 @@ class Likelihood:
 
     `keeps` lists the positions of the parameters that it holds, if it has eliminated others. It is empty
     for a likelihood that is written in a target rather than in the model's parameters. `is_density` says that it is
-    the density of something observed.
+    the density of something observed. Its `remark` goes with every result.
     """
+
+    remark = ""
 
     def __init__(
         self,

@@ -45,6 +45,7 @@ class Objective(ABC):
 
     - `unimodal`: known to have no second mode, with or without a linear constraint.
     - `has_walls`: some points lie outside the domain, and `local` can add a barrier that keeps clear of them.
+    - `has_cliffs`: it is NaN beyond some surface, where there is no likelihood. No barrier keeps clear of that.
     - `has_kinks`: the barrier also smooths a kink, and without one there is no Hessian.
     - `hides_modes`: under a constraint there may well be a mode that the free maximum gives no sign of.
     - `dispersions`: the layout's entries that the rest are concave given, but that may add a mode or run off.
@@ -52,6 +53,7 @@ class Objective(ABC):
     - `enough_gain`: a Newton step that promises less than this is taken on trust, since a Hessian is costly.
     - `logarithmic`: the coordinates that act through an exponential.
     - `has_mirrors`: changing some coordinates' signs changes nothing. Its `rivals` are then a profile's restarts.
+    - `has_rivals`: a limit stands only if none of its `rivals` climbs higher.
     - `settles_on_levels`: even if its maximum is at infinity, that with the target held is not.
     """
 
@@ -62,7 +64,9 @@ class Objective(ABC):
     constant: float
     unimodal: bool
     has_walls: bool
+    has_cliffs: bool = False
     has_kinks: bool = False
+    has_rivals: bool = False
     hides_modes: bool = False
     has_mirrors: bool = False
     settles_on_levels: bool = False
@@ -195,10 +199,17 @@ def escape_signs(term: Term) -> Array:
 
 
 class RowObjective(Objective):
-    """The sum of the terms' log densities over their rows."""
+    """The sum of the terms' log densities over their rows, times a `power`."""
 
-    def __init__(self, terms: list[Term], layout: Layout, block: range, coordinates: Coordinates | None = None) -> None:
-        self.terms, self.layout = terms, layout
+    def __init__(
+        self,
+        terms: list[Term],
+        layout: Layout,
+        block: range,
+        coordinates: Coordinates | None = None,
+        power: float = 1.0,
+    ) -> None:
+        self.terms, self.layout, self._power = terms, layout, power
         weighted = [(predictor, term.weights) for term in terms for predictor in term.predictors]
         self.coordinates = coordinates or Coordinates(weighted, layout.size, block)
         self.size, self.levels = self.coordinates.size, self.coordinates.levels
@@ -206,7 +217,7 @@ class RowObjective(Objective):
         self._summed = [
             rotated(term) for term in self.bound if not (term.distribution is Constraint and term.predictors)
         ]
-        self._sums = [RowSum(term.log_density(), term.weights, self.levels) for term in self._summed]
+        self._sums = [RowSum(term.log_density(), power * term.weights, self.levels) for term in self._summed]
         self._rounded_sums: dict[float, list[RowSum]] = {}
         # A row that stands for many presses harder on its wall. A barrier to match keeps the Hessian in bounds.
         walls = [(term.walls(), np.minimum(term.weights * term.known.get("n", 1.0), 1e3)) for term in self.bound]
@@ -278,6 +289,10 @@ class RowObjective(Objective):
     def starts(self) -> Array:
         return self._starts
 
+    def begin_at(self, point: Array) -> None:
+        """Climb only from this point, which is known to lie at or beside the maximum."""
+        self._starts = point[None]
+
     def scouted(self, starts: Array) -> Array:
         if self.has_walls or self.levels or len(starts) < 8 or self.rows * self.size**2 > MOST_SCOUTED:
             return super().scouted(starts)
@@ -298,7 +313,7 @@ class RowObjective(Objective):
 
     def on_rows(self, rows: list[Array]) -> "RowObjective":
         terms = [term.take(kept) for term, kept in zip(self.terms, rows, strict=True) if kept.any()]
-        return RowObjective(terms, self.layout, self.coordinates.block)
+        return RowObjective(terms, self.layout, self.coordinates.block, power=self._power)
 
     def restraint(self, centre: Array, unit: Array) -> Smooth:
         return linked_restraint(self, self.linked, centre, unit)

@@ -42,7 +42,7 @@ class Profile(Shape):
 
     @property
     def note(self) -> str:
-        return self._remark(self.whole)
+        return f"{self._remark(self.whole)} {self.whole.remark}".strip()
 
     @property
     def maximised(self) -> Likelihood:

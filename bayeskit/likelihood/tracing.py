@@ -140,7 +140,7 @@ class Tracer:
                     raise self.lost()
                 knot = held
                 continue
-            elif point is None or self.objective.has_walls:
+            elif point is None or self.objective.has_walls or self.objective.has_cliffs:
                 blocked = abs(step)
             step /= 2
             if abs(step) < EDGE * self.spread + 1e-15 * abs(knot.height):
@@ -246,7 +246,7 @@ class Tracer:
                     for earlier, passed in unchecked if knot is not history[-1] else ():
                         drops[earlier] = self.best(passed).drop if np.isfinite(drops[earlier]) else -np.inf
                     unchecked = [] if is_checked else [*unchecked, (index, knot)]
-                if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread:
+                if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread * (not self.objective.has_cliffs):
                     drops[index] = knot.drop
         return drops
 

@@ -24,6 +24,7 @@ class Distribution(Law):
     `"real"`, `"positive"`, `"nonnegative"`, `"probability"`, `"count"` or a pair of numbers. Optional too:
 
     - `log_survival` or `log_cdf`, for censoring and truncation; `mean`, for prediction.
+    - `variance`, for the predictive likelihood of a population's total.
     - `information_matrix`, the Fisher information of one outcome as a list of rows, for Jeffreys's prior.
     - `location`, the argument that a formula's predictor sets.
     - `edges`, the names of the arguments (or None) that bound an outcome from below and from above.
@@ -37,6 +38,10 @@ class Distribution(Law):
     # As a prior: whether it integrates to one, and whether `log_prior` takes the place of a `log_density`.
     is_proper: ClassVar[bool] = True
     is_joint: ClassVar[bool] = False
+    # False for one that states only moments, and so gives no likelihood, posterior or random outcomes.
+    is_whole: ClassVar[bool] = True
+    # The argument that counts the trials, if `mean` is that of one of them.
+    trials: ClassVar[str | None] = None
     # The number of components in each row's outcome, or zero for one plain number.
     width: int = 0
 
@@ -51,10 +56,12 @@ class Distribution(Law):
     information_matrix: ClassVar[Callable[..., list[list[Symbolic]]]]
     # What `predict` and `average` report, from an expression for each argument.
     mean: ClassVar[Callable[..., Expression]]
+    # That of an outcome, called in the same way.
+    variance: ClassVar[Callable[..., Any]]
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
-        for name in ("log_density", "log_survival", "log_cdf", "draw", "mean", "information_matrix"):
+        for name in ("log_density", "log_survival", "log_cdf", "draw", "mean", "variance", "information_matrix"):
             if name in own and not (isinstance(own[name], staticmethod) or cls.is_joint):
                 setattr(cls, name, staticmethod(own[name]))
         for given, other in (("log_survival", "log_cdf"), ("log_cdf", "log_survival")):
@@ -64,7 +71,7 @@ class Distribution(Law):
         if "domains" in own:
             cls.domains = {name: named_range(each, f"{name} of {cls.title()}") for name, each in cls.domains.items()}
         cls.support = named_range(cls.support, f"The support of {cls.title()}", is_outcome=True)
-        cls.is_density = not cls.support.whole
+        cls.is_density = cls.is_whole and not cls.support.whole
 
     def __init__(self, *arguments: Operand, **named: Operand) -> None:
         if not hasattr(self, "domains"):
@@ -109,6 +116,15 @@ class Distribution(Law):
             raise NotApplicableError(f"A {self.title()} outcome has no mean response to predict or average.{remedy}")
         return as_expression(self.mean(*self.arguments.values()))
 
+    def moments(self) -> tuple[Expression, Expression]:
+        """The mean and the variance of an outcome."""
+        mean = self.mean_response()
+        if not hasattr(self, "variance"):
+            remedy = "" if self.is_built_in() else " Give the class a variance(...) method."
+            raise NotApplicableError(f"The variance of a {self.title()} outcome is not known.{remedy}")
+        variance = as_expression(self.variance(*self.arguments.values()))
+        return mean if self.trials is None else self.arguments[self.trials] * mean, variance
+
     def responses(self) -> list[Expression] | None:
         """For an outcome of several categories or components, the probability or the mean of each."""
         return None
@@ -145,6 +161,8 @@ class Distribution(Law):
         truncated: tuple[Operand, Operand] | None = None,
         weights: Operand = None,
         cluster: Operand = None,
+        correlation: str | None = None,
+        time: Operand = None,
     ) -> Observation:
         """Attach outcomes: numbers or a column. Without any they are not yet collected, and `simulate` fills them in.
 
@@ -153,8 +171,11 @@ class Distribution(Law):
           is missing or infinite is open, and equal ends are an exact value.
         - `truncated=(lower, upper)` says that only outcomes between those, ends included, could have been recorded.
         - `weights` are frequencies. `cluster` groups the rows for the `robust` likelihood.
+        - `correlation` asks for GEE with this working correlation in each cluster: `independent`, `exchangeable` or
+          `ar1`. For the last, each distinct value of `time` is one visit; without it, a cluster's rows are in order.
         """
-        return observation(self, values, event, lower, upper, truncated, weights, cluster)
+        written = observation(self, values, event, lower, upper, truncated, weights)
+        return written.clustered(cluster, correlation, time)
 
     def __repr__(self) -> str:
         return f"{self.title()}({', '.join(f'{name}={value}' for name, value in self.arguments.items())})"
@@ -228,7 +249,7 @@ class Extra:
 class Family:
     """How a formula uses a distribution.
 
-    `build` takes the mean response, then by keyword the trials if it `needs_trials` and each of `extras`.
+    `build` takes the mean response, then by keyword any trials and each of `extras`.
     `links` begins with the default; `strata_links` are those under which stratum effects can be eliminated.
 
     `outcome` is `number`, or says how words are read: `binary`, `ordered` (`build` then takes the predictor and
@@ -243,6 +264,7 @@ class Family:
     extras: Mapping[str, Extra] = field(default_factory=dict)
     strata_links: tuple[str, ...] = ()
     needs_trials: bool = False
+    allows_trials: bool = False
     outcome: str = "number"
     typical: Callable[[Array], Array] | None = None
     ratio: str = "mean ratio"

@@ -22,6 +22,7 @@ class Bernoulli(Distribution):
     domains = {"p": UNIT}
     support = BINARY
     location = "p"
+    has_linear_score = True
     concave_links = binomial.Binomial.concave_links
 
     def __init__(self, p: Operand = None, *, logit_p: Operand = None) -> None:
@@ -55,6 +56,10 @@ class Bernoulli(Distribution):
     @staticmethod
     def mean(p: Expression) -> Expression:
         return p
+
+    @staticmethod
+    def variance(p: Expression) -> Expression:
+        return p * (1 - p)
 
 
 FAMILY = Family(

@@ -81,6 +81,10 @@ class Beta(Distribution):
     def mean(alpha: Expression, beta: Expression) -> Expression:
         return alpha / (alpha + beta)
 
+    @staticmethod
+    def variance(alpha: Expression, beta: Expression) -> Expression:
+        return alpha * beta / (alpha + beta) ** 2 / (alpha + beta + 1)
+
 
 def _log_density(y: Symbolic, alpha: Symbolic, beta: Symbolic, total: Symbolic) -> Symbolic:
     normaliser = loggamma(total) - loggamma(alpha) - loggamma(beta)
@@ -135,6 +139,10 @@ class BetaByMean(Distribution):
     @staticmethod
     def mean(mu: Expression, kappa: Expression) -> Expression:
         return mu
+
+    @staticmethod
+    def variance(mu: Expression, kappa: Expression) -> Expression:
+        return mu * (1 - mu) / (kappa + 1)
 
 
 FAMILY = Family(

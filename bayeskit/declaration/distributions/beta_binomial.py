@@ -24,6 +24,7 @@ class BetaBinomial(Distribution):
 
     domains = {"n": COUNTS, "mu": UNIT, "kappa": POSITIVE}
     support = COUNTS
+    trials = "n"
     location = "mu"
     concave_links = ("expit", "invprobit", "invcloglog")
     other_guesses = {"kappa": (0.3, 300.0)}
@@ -62,6 +63,10 @@ class BetaBinomial(Distribution):
     @staticmethod
     def mean(n: Expression, mu: Expression, kappa: Expression) -> Expression:
         return mu
+
+    @staticmethod
+    def variance(n: Expression, mu: Expression, kappa: Expression) -> Expression:
+        return n * mu * (1 - mu) * (1 + (n - 1) / (kappa + 1))
 
 
 FAMILY = Family(

@@ -36,6 +36,8 @@ class Binomial(Distribution):
     domains = {"n": COUNTS, "p": UNIT}
     support = COUNTS
     location = "p"
+    trials = "n"
+    has_linear_score = True
     concave_links = ("expit", "invprobit", "invcloglog", "exp", "identity")
 
     def __init__(self, n: Operand, p: Operand = None, *, logit_p: Operand = None) -> None:
@@ -82,6 +84,10 @@ class Binomial(Distribution):
     @staticmethod
     def mean(n: Expression, p: Expression) -> Expression:
         return p
+
+    @staticmethod
+    def variance(n: Expression, p: Expression) -> Expression:
+        return n * p * (1 - p)
 
 
 FAMILY = Family(

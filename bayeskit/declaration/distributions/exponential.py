@@ -62,6 +62,10 @@ class Exponential(Distribution):
     def mean(lam: Expression) -> Expression:
         return 1 / lam
 
+    @staticmethod
+    def variance(lam: Expression) -> Expression:
+        return lam**-2
+
 
 class ShiftedExponential(Distribution):
     """A threshold `shift` plus a waiting time with rate `lam` (or mean `scale`)."""
@@ -94,6 +98,10 @@ class ShiftedExponential(Distribution):
     @staticmethod
     def mean(lam: Expression, shift: Expression) -> Expression:
         return shift + 1 / lam
+
+    @staticmethod
+    def variance(lam: Expression, shift: Expression) -> Expression:
+        return lam**-2
 
 
 FAMILY = Family("exponential", lambda mean: Exponential(scale=mean), links=("log",), ratio="time ratio")

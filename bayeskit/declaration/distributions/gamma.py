@@ -74,6 +74,10 @@ class Gamma(Distribution):
     def mean(alpha: Expression, beta: Expression) -> Expression:
         return alpha / beta
 
+    @staticmethod
+    def variance(alpha: Expression, beta: Expression) -> Expression:
+        return alpha / beta**2
+
 
 class GammaByMean(Distribution):
     """Gamma, as a regression states it."""
@@ -82,7 +86,8 @@ class GammaByMean(Distribution):
     support = POSITIVE
     location = "mu"
     concave_links = ("exp", "reciprocal")
-    precision = "shape"
+    precision = dispersion = "shape"
+    has_linear_score = True
 
     def __init__(self, mu: Operand, shape: Operand) -> None:
         super().__init__(mu, shape)
@@ -121,6 +126,10 @@ class GammaByMean(Distribution):
     @staticmethod
     def mean(mu: Expression, shape: Expression) -> Expression:
         return mu
+
+    @staticmethod
+    def variance(mu: Expression, shape: Expression) -> Expression:
+        return mu**2 / shape
 
 
 class InverseGamma(Distribution):

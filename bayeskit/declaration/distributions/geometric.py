@@ -59,5 +59,9 @@ class Geometric(Distribution):
     def mean(p: Expression) -> Expression:
         return 1 / p
 
+    @staticmethod
+    def variance(p: Expression) -> Expression:
+        return (1 - p) / p**2
+
 
 FAMILY = Family("geometric", Geometric, ("logit", "probit", "cloglog"), typical=lambda y: 1 / (y + 0.5))

@@ -73,5 +73,9 @@ class Laplace(Distribution):
     def mean(mu: Expression, b: Expression) -> Expression:
         return mu
 
+    @staticmethod
+    def variance(mu: Expression, b: Expression) -> Expression:
+        return 2 * b**2
+
 
 FAMILY = Family("laplace", lambda mean, sigma: Laplace(mean, sigma), ("identity",), {"sigma": Extra(HalfNormal)})

@@ -22,6 +22,8 @@ class Law:
     - `has_heavy_tails`: a mode may fit any subset of the rows closely and ignore the rest.
     - `is_density`: it is the density of a continuous outcome, and so can rise without bound.
     - `precision`: an argument whose terms cancel, so that rounding stops the density rising before the fit is exact.
+    - `has_linear_score`: the location is the mean (of one trial), and its score is a multiple of the residual.
+    - `dispersion`: an argument that only scales that score, and so has no part in the location's estimate.
     - `rounded`: for a law with a kink, one with a further argument, the `width` over which that is smoothed.
     """
 
@@ -33,6 +35,8 @@ class Law:
     has_heavy_tails: ClassVar[bool] = False
     is_density: ClassVar[bool] = False
     precision: ClassVar[str | None] = None
+    has_linear_score: ClassVar[bool] = False
+    dispersion: ClassVar[str | None] = None
     rounded: ClassVar["type[Law] | None"] = None
 
     # The log density with every constant, from SymPy symbols for the outcome and each argument.

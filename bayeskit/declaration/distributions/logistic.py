@@ -54,5 +54,9 @@ class Logistic(Distribution):
     def mean(mu: Expression, s: Expression) -> Expression:
         return mu
 
+    @staticmethod
+    def variance(mu: Expression, s: Expression) -> Expression:
+        return (np.pi * s) ** 2 / 3
+
 
 FAMILY = Family("logistic", lambda mean, sigma: Logistic(mean, sigma), ("identity",), {"sigma": Extra(HalfNormal)})

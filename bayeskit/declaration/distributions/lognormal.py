@@ -58,6 +58,10 @@ class LogNormal(Distribution):
     def mean(mu: Expression, sigma: Expression) -> Expression:
         return apply("exp", mu + sigma**2 / 2)
 
+    @staticmethod
+    def variance(mu: Expression, sigma: Expression) -> Expression:
+        return apply("expm1", sigma**2) * apply("exp", 2 * mu + sigma**2)
+
 
 # The mean response that a formula hands over is exp(η), the median.
 FAMILY = Family(

@@ -28,6 +28,7 @@ class NegativeBinomial(Distribution):
     domains = {"mu": NONNEGATIVE, "alpha": POSITIVE}
     support = COUNTS
     location = "mu"
+    has_linear_score = True
     concave_links = ("exp",)
     other_guesses = {"alpha": (0.1, 100.0)}
 
@@ -73,6 +74,10 @@ class NegativeBinomial(Distribution):
     @staticmethod
     def mean(mu: Expression, alpha: Expression) -> Expression:
         return mu
+
+    @staticmethod
+    def variance(mu: Expression, alpha: Expression) -> Expression:
+        return mu + mu**2 / alpha
 
 
 FAMILY = Family(

@@ -21,6 +21,8 @@ class Normal(Distribution):
 
     domains = {"mu": REAL, "sigma": POSITIVE}
     location = "mu"
+    has_linear_score = True
+    dispersion = "sigma"
     concave_links = ("identity",)
 
     def __init__(self, mu: Operand = 0.0, sigma: Operand = None, *, tau: Operand = None) -> None:
@@ -59,6 +61,10 @@ class Normal(Distribution):
     def mean(mu: Expression, sigma: Expression) -> Expression:
         return mu
 
+    @staticmethod
+    def variance(mu: Expression, sigma: Expression) -> Expression:
+        return sigma**2
+
 
 class HalfNormal(Distribution):
     """The magnitude of a normal value with mean zero and SD `sigma`."""
@@ -88,6 +94,10 @@ class HalfNormal(Distribution):
     @staticmethod
     def mean(sigma: Expression) -> Expression:
         return sigma * np.sqrt(2 / np.pi)
+
+    @staticmethod
+    def variance(sigma: Expression) -> Expression:
+        return sigma**2 * (1 - 2 / np.pi)
 
 
 FAMILY = Family(

@@ -24,6 +24,7 @@ class Poisson(Distribution):
     domains = {"mu": NONNEGATIVE}
     support = COUNTS
     location = "mu"
+    has_linear_score = True
     concave_links = ("exp", "identity")
 
     def __init__(self, mu: Operand) -> None:
@@ -62,6 +63,10 @@ class Poisson(Distribution):
 
     @staticmethod
     def mean(mu: Expression) -> Expression:
+        return mu
+
+    @staticmethod
+    def variance(mu: Expression) -> Expression:
         return mu
 
 

@@ -63,6 +63,10 @@ class StudentT(Distribution):
     def mean(nu: Expression, mu: Expression, sigma: Expression) -> Expression:
         return mu
 
+    @staticmethod
+    def variance(nu: Expression, mu: Expression, sigma: Expression) -> Expression:
+        return sigma**2 / (1 - 2 / nu)
+
 
 class HalfStudentT(Distribution):
     """The magnitude of a Student's t value centred on zero."""

@@ -49,6 +49,10 @@ class Uniform(Distribution):
     def mean(lower: Expression, upper: Expression) -> Expression:
         return (lower + upper) / 2
 
+    @staticmethod
+    def variance(lower: Expression, upper: Expression) -> Expression:
+        return (upper - lower) ** 2 / 12
+
 
 class DiscreteUniform(Distribution):
     """Each whole number from `lower` to `upper`, with the same probability."""

@@ -58,6 +58,10 @@ class Weibull(Distribution):
     def mean(alpha: Expression, beta: Expression) -> Expression:
         return beta * apply("exp", apply("loggamma", 1 + 1 / alpha))
 
+    @staticmethod
+    def variance(alpha: Expression, beta: Expression) -> Expression:
+        return beta**2 * apply("exp", apply("loggamma", 1 + 2 / alpha)) - Weibull.mean(alpha, beta) ** 2
+
 
 FAMILY = Family(
     "weibull",

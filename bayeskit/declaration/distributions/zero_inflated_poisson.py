@@ -77,6 +77,10 @@ class ZeroInflatedPoisson(Distribution):
     def mean(psi: Expression, mu: Expression) -> Expression:
         return psi * mu
 
+    @staticmethod
+    def variance(psi: Expression, mu: Expression) -> Expression:
+        return psi * mu * (1 + (1 - psi) * mu)
+
 
 FAMILY = Family(
     "zero_inflated_poisson",

@@ -23,7 +23,7 @@ from bayeskit.declaration.parameters import MOST_COLUMNS, Parameter, ordered
 from bayeskit.errors import ModelError, NotApplicableError, listing, suggestion
 from bayeskit.tables import frames
 
-COLUMN_OPTIONS = ("trials", "offset", "weights", "event", "entry", "cluster")
+COLUMN_OPTIONS = ("trials", "offset", "weights", "event", "entry", "cluster", "time")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Formula:
     others: dict[str, Any]
     missing: str
     levels: Mapping[str, Any]
+    correlation: str | None = None
 
     def declare(self, source: frames.Data) -> Declaration:
         family, link = family_and_link(self.family, self.link)
@@ -61,21 +62,20 @@ class Formula:
             labels,
             event=columns.get("event"),
             least=columns.get("entry"),
-            cluster=columns.get("cluster"),
-        )
+        ).clustered(columns.get("cluster"), self.correlation, columns.get("time"))
         if observation.least is not None and observation.distribution.support.whole:
             observation = replace(observation, least=observation.least + 1)
         declaration = declare(data, {outcome: observation}, parameters)
         sort = "mixed model" if declaration.effects else "regression"
         title = f"{family.name[0].upper()}{family.name[1:].replace('_', ' ')} {sort} with {link} link"
         cautions += _cautions(family, parsed, design, labels)
-        notes = dict.fromkeys(note for part in parts for note in _design_notes(part.design))
+        notes = dict.fromkeys(note for part in parts for note in _design_notes(part.design, declaration))
         heading, slopes = f"{title}: {' '.join(self.text.split())}", _slopes(parts, ratio_noun(family, link))
-        return replace(
-            declaration,
-            parameters=default_priors(declaration, family, link, parts, self.columns.get("offset")),
-            origin=Origin(heading, tuple(cautions), tuple(notes), self.declare, slopes, _labels(design)),
-        )
+        if declaration.has_distribution:
+            parameters = default_priors(declaration, family, link, parts, self.columns.get("offset"))
+            declaration = replace(declaration, parameters=parameters)
+        origin = Origin(heading, tuple(cautions), tuple(notes), self.declare, slopes, _labels(design))
+        return replace(declaration, origin=origin)
 
     def _check_options(self, family: Family) -> None:
         for option, name in self.columns.items():
@@ -84,6 +84,7 @@ class Formula:
         for name, value in self.others.items():
             if name not in family.extras:
                 known = [*family.extras, *COLUMN_OPTIONS, "link", "priors", "missing", "quadrature", "levels"]
+                known.append("correlation")
                 raise ModelError(
                     f"The {family.name} family has no parameter or option {name!r}. {suggestion(name, known)}"
                 )
@@ -97,7 +98,7 @@ class Formula:
                 f"The {family.name} family needs trials=, the column of totals. "
                 "For outcomes of 0 and 1, use family='bernoulli'."
             )
-        if "trials" in self.columns and not family.needs_trials:
+        if "trials" in self.columns and not (family.needs_trials or family.allows_trials):
             raise ModelError(f"trials= belongs with family='binomial', not {family.name!r}.")
         if "offset" in self.columns and family.outcome == "categories":
             raise ModelError("offset= has no one meaning for several categories. Use bk.Categorical(logit_p=[...]).")
@@ -234,13 +235,13 @@ def _labels(design: Design) -> dict[str, str]:
     }
 
 
-def _design_notes(design: Design) -> list[str]:
+def _design_notes(design: Design, declaration: Declaration) -> list[str]:
     references = [f"{factor} = {str(level)!r}" for factor, level in design.reference_levels().items()]
     notes = [f"Reference levels: {', '.join(references)}."] if references else []
     for name, levels in design.levels.items():
         declared = getattr(design.source[name].dtype, "categories", None)
         if declared is not None and levels is not None and len(declared) > len(levels):
             notes.append(f"No row has {name} = {listing(declared.difference(levels))}, so it has no coefficient.")
-    if "Intercept" in design.names and len(design.names) > 1:
+    if "Intercept" in design.names and len(design.names) > 1 and declaration.has_distribution:
         notes.append("x̄·β is the other terms' contribution at the columns' means.")
     return notes

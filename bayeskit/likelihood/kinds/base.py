@@ -23,6 +23,7 @@ class Kind:
     - `eliminate` gives a target's likelihood. `compared` does too, where `compare()` is to show it unasked.
     - `joint` gives the one likelihood of all the parameters that the kind leaves, and `estimates` reads a fit off it.
     - `is_default` says whether the kind takes the place of `profile` for a target, or for a fit if given None.
+    - `is_adjusted`: each target's profile is raised to a power of its own, so the joint one is not to be read alone.
     """
 
     name: str
@@ -34,6 +35,8 @@ class Kind:
     estimates: Callable[[Problem, Likelihood, Array], Estimates] = lambda problem, likelihood, positions: Estimates(
         likelihood, problem.layout, positions
     )
+    is_adjusted: bool = False
+    allows_clusters: bool = False
 
 
 def profile_of(joint: Callable[[Problem], Likelihood]) -> Elimination:

@@ -25,6 +25,10 @@ REFUSALS = {
     "integrated": "It is not available with random effects. Their other parameters' priors are averaged by sample().",
     "estimated": "It is not available with random effects.",
     "robust": "It is not available with random effects. Drop them and give cluster= instead.",
+    "empirical": "It is not available with random effects. Drop them and give cluster= instead.",
+    "quasi": "It is not available with random effects. Drop them and give cluster= and correlation= instead.",
+    "gee": "It is not available with random effects. Drop them and give cluster= and correlation= instead.",
+    "gmm": "It is for equations from bk.equations.",
     "penalized": "Firth's penalty is not available with random effects. A prior does the same job in sample().",
 }
 

@@ -1,15 +1,19 @@
 """Royall and Tsou's robust likelihood: a profile raised to the ratio of the model's variance to the sandwich one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import DataError, NotApplicableError
+from bayeskit.likelihood.criteria import Criterion, Sandwich
 from bayeskit.likelihood.estimates import Estimates
 from bayeskit.likelihood.given_totals import given_totals
+from bayeskit.likelihood.independent import IndependentUnits
 from bayeskit.likelihood.kinds import conditional, partial
 from bayeskit.likelihood.kinds.base import Kind
 from bayeskit.likelihood.maximum import Likelihood
@@ -19,6 +23,7 @@ from bayeskit.likelihood.quantities import Height
 from bayeskit.likelihood.scores import row_scores
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.numerics.arrays import Array, group_sums
+from bayeskit.numerics.arrow import positive
 from bayeskit.results.interval import Interval
 
 # A sandwich variance this far below the model's is rounding error: the rows have no residuals.
@@ -32,45 +37,43 @@ def joint(problem: Problem) -> Likelihood:
     return conditional.joint(problem) if conditional.is_default(problem, None) else problem.full
 
 
-def influences(problem: Problem, directions: Array) -> Array:
-    """A row for each independent unit, whose cross-product is the variance of the score along these directions."""
-    likelihood, size = joint(problem), problem.layout.size
+def influences(problem: Problem, likelihood: Likelihood, gradients: Array) -> Sandwich:
+    """The sandwich of some functions with these gradients at the maximum."""
+    if isinstance(likelihood, Criterion) and likelihood.sandwich:
+        return Sandwich(likelihood.sandwich.root @ gradients.T, likelihood.sandwich.units)
+    finite, size = likelihood.finite, problem.layout.size
     free = likelihood.objective.free(likelihood.summits[0].point)[:size]
-    directions = likelihood.finite.objective.free(directions)[:, :size]
-    single, clustered, labels = [], [], []
-    for observed in problem.declaration.observed.values():
-        scores, units = _weighted_scores(problem, observed.name, free, directions)
-        if observed.clusters is not None:
-            if units is not None and pd.Series(observed.clusters.codes).groupby(units).nunique().max() > 1:
-                raise DataError("Each stratum must lie within one cluster. Give cluster= a coarser grouping.")
-            clustered.append(group_sums(observed.clusters.codes, scores, len(observed.clusters.categories)))
-            labels += observed.clusters.categories.tolist()
-        elif units is not None:
-            single.append(group_sums(units, scores, units.max() + 1))
-        else:
-            # A row of weight w stands for w units.
-            single.append(scores / np.sqrt(np.where(observed.frequencies > 0, observed.frequencies, 1.0))[:, None])
-    if clustered:
-        codes, distinct = pd.factorize(np.array(labels, dtype=object))
-        single.append(group_sums(codes, np.vstack(clustered), len(distinct)))
-    return np.vstack(single)
+    directions = finite.objective.free(finite.best.frame.solver.solve(gradients))[:, :size]
+    found = {name: _row_scores(problem, name, free, directions) for name in problem.declaration.observed}
+    strata = {name: codes for name, (_, codes) in found.items() if codes is not None}
+    units = IndependentUnits(problem.declaration, strata)
+    sums = np.zeros((len(units.counts) + 1, len(gradients)))
+    for name, (scores, _) in found.items():
+        codes, clusters = units.codes[name], problem.declaration.observed[name].clusters
+        if clusters is not None and name in strata and pd.Series(codes).groupby(strata[name]).nunique().max() > 1:
+            raise DataError("Each stratum must lie within one cluster. Give cluster= a coarser grouping.")
+        sums += group_sums(codes + 1, scores * units.shares[name][:, None], len(sums))
+    noun = str(units) if problem.declaration.has_clusters else "independent units"
+    return Sandwich(sums[1:] * np.sqrt(units.counts)[:, None], noun)
 
 
-def _weighted_scores(problem: Problem, name: str, free: Array, directions: Array) -> tuple[Array, Array | None]:
-    """Each row's part of the score, and the strata that tie rows together if there are any."""
+def _row_scores(problem: Problem, name: str, free: Array, directions: Array) -> tuple[Array, Array | None]:
+    """Each row's unweighted part of the score, and the strata that tie rows together if there are any."""
     observed = problem.declaration.observed[name]
     terms = [term for term in problem.rowwise if term.name == name]
     if not (problem.declaration.is_cox or conditional.is_default(problem, None)):
-        return row_scores(terms, observed.rows, free, directions) * observed.frequencies[:, None], None
+        return row_scores(terms, observed.rows, free, directions), None
     (term,), (predictor,) = terms, terms[0].predictors
     moves = np.broadcast_to(predictor.along(directions).T, (observed.rows, len(directions)))
+    weights = positive(observed.frequencies)[:, None]
     if not problem.declaration.is_cox:
         given, codes = given_totals(term, problem.block)
-        return given.densities_and_scores(np.broadcast_to(predictor.at(free), observed.rows))[1][:, None] * moves, codes
+        scores = given.densities_and_scores(np.broadcast_to(predictor.at(free), observed.rows))[1][:, None] * moves
+        return scores / weights, codes
     objective, scores = partial.objective_of(problem, term), np.zeros(moves.shape)
     order = objective.sets.order
     scores[order] = objective.at(objective.standard(free)[None]).residuals(moves[order])
-    return scores, None
+    return scores / weights, None
 
 
 class Robust(Shape):
@@ -89,9 +92,8 @@ class Robust(Shape):
         summit = finite.summits[0]
         with np.errstate(all="ignore"):
             gradient = Height(profile.quantity.height, finite.objective).local(summit.point).gradient
-            own = influences(problem, summit.frame.solver.solve(gradient)[None])
-        self._units, self._inflation = len(own), float(np.sum(own**2)) / error**2
-        self._is_clustered = problem.declaration.has_clusters
+            sandwich = influences(problem, profile.whole, gradient[None])
+        self._units, self._inflation = sandwich.units, float(np.sum(sandwich.root**2)) / error**2
         if not self._inflation > NO_RESIDUALS:
             raise NotApplicableError(
                 "The model fits each row or cluster that bears on it exactly, so nothing shows how they vary."
@@ -99,10 +101,9 @@ class Robust(Shape):
 
     @property
     def method(self) -> str:
-        units = f"{self._units:,} clusters" if self._is_clustered else "independent units"
         return (
             f"{self.profile.method}, to the power {1 / self._inflation:.4g}: the model's variance over the "
-            f"sandwich variance (HC0) from {units}"
+            f"sandwich variance (HC0) from {self._units}"
         )
 
     @property
@@ -134,9 +135,8 @@ class RobustEstimates(Estimates):
 
     @cached_property
     def _spread(self) -> tuple[Array, Array]:
-        solver = self._summit.frame.solver
         with np.errstate(all="ignore"):
-            own = influences(self.problem, solver.solve(self._contrasts(self.positions)[1]))
+            own = influences(self.problem, self.likelihood, self._contrasts(self.positions)[1]).root
         return np.zeros(len(self.positions)), np.linalg.qr(np.nan_to_num(own), mode="r").T
 
     @cached_property
@@ -154,21 +154,36 @@ class RobustEstimates(Estimates):
         return np.log(k) * self._inflations
 
 
-def eliminate(problem: Problem, target: Target) -> Shape:
-    return Robust(problem, problem.profile(joint(problem), problem.quantity(target)))
+def _profile(problem: Problem, likelihood: Likelihood, target: Target) -> Profile:
+    return problem.profile(likelihood, problem.quantity(target))
+
+
+def sandwiched(
+    name: str,
+    summary: str,
+    joint: Callable[[Problem], Likelihood],
+    profile: Callable[[Problem, Likelihood, Target], Profile] = _profile,
+    **others: Any,
+) -> Kind:
+    """The kind that adjusts each profile of a joint likelihood to its sandwich variance."""
+    return Kind(
+        name,
+        summary,
+        lambda problem, target: Robust(problem, profile(problem, joint(problem), target)),
+        joint,
+        estimates=lambda problem, whole, positions: RobustEstimates(whole, problem.layout, positions, problem),
+        is_adjusted=True,
+        allows_clusters=True,
+        **others,
+    )
 
 
 def compared(problem: Problem, target: Target) -> Shape:
-    if not problem.declaration.has_clusters:
-        raise NotApplicableError("It is shown unasked only for a model with cluster=.")
-    return eliminate(problem, target)
+    if not problem.declaration.has_clusters or problem.declaration.correlation:
+        raise NotApplicableError("It is shown unasked only for a model with cluster= and no working correlation.")
+    return KIND.eliminate(problem, target)
 
 
-KIND = Kind(
-    "robust",
-    "The profile is widened or narrowed to match the sandwich variance.",
-    eliminate,
-    joint,
-    compared=compared,
-    estimates=lambda problem, likelihood, positions: RobustEstimates(likelihood, problem.layout, positions, problem),
+KIND = sandwiched(
+    "robust", "The profile is widened or narrowed to match the sandwich variance.", joint, compared=compared
 )

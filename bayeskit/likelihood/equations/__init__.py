@@ -1,0 +1,1 @@
+"""Inference from estimating equations: their values and slopes, GMM, empirical likelihood and GEE."""
