@@ -157,3 +157,20 @@ def efron_loglik(design, time, died, entry, strata):
         return hazards[died > 0].sum() - np.logaddexp.reduce(shares + hazards, axis=1).sum()
 
     return loglik
+
+
+def empirical_limits(statistic, count, k, rng, starts=12):
+    """The least and the most of a weighted statistic, over weights whose likelihood ratio is at least 1/k."""
+
+    def weights(direction):
+        centred = (direction - direction.mean()) / np.linalg.norm(direction - direction.mean())
+        length = optimize.brentq(
+            lambda t: count * (special.logsumexp(t * centred) - np.log(count)) - np.log(k), 0, 1e3, xtol=1e-14
+        )
+        return special.softmax(length * centred)
+
+    def least(sign):
+        tries = rng.standard_t(2, size=(starts, count))
+        return sign * min(optimize.minimize(lambda d: sign * statistic(weights(d)), each, tol=1e-8).fun for each in tries)
+
+    return least(1), least(-1)

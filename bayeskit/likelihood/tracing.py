@@ -23,6 +23,8 @@ MOST_FAILURES = 8
 EDGE = 2e-8
 # A relative likelihood below exp(-NOTHING) is zero in floating point.
 NOTHING = 750.0
+# A ridge that is lost this far down the side of a cliff has ended there.
+BY_A_CLIFF = 15.0
 
 
 class HigherPointError(Exception):
@@ -203,7 +205,7 @@ class Tracer:
                 if is_level(1, self.spread if is_giving_out else self.far) and not self._is_still_on_top(reached):
                     return history, True
         except ConvergenceError:
-            if history[-1].drop < -NOTHING:
+            if history[-1].drop < -(BY_A_CLIFF if self.objective.has_cliffs and floor <= -NOTHING else NOTHING):
                 return history, False
             if not is_level(10 if floor > -NOTHING else 1000, self.spread):
                 raise
@@ -246,7 +248,9 @@ class Tracer:
                     for earlier, passed in unchecked if knot is not history[-1] else ():
                         drops[earlier] = self.best(passed).drop if np.isfinite(drops[earlier]) else -np.inf
                     unchecked = [] if is_checked else [*unchecked, (index, knot)]
-                if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread * (not self.objective.has_cliffs):
+                if self.objective.has_cliffs and not is_level and knot.height != height:
+                    break
+                if is_level or abs(knot.height - height) <= 10 * EDGE * self.spread:
                     drops[index] = knot.drop
         return drops
 

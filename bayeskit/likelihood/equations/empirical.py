@@ -15,8 +15,6 @@ from bayeskit.numerics.whitening import whiten
 
 # Points are taken together in batches of about this many numbers.
 BATCH = 200_000
-# With fewer units than this for each equation, a profile may have a second ridge.
-FEW_UNITS = 40
 # Equations whose spread in some direction is below this share of their size do not vary in it.
 NO_SPREAD = 1e-7
 
@@ -69,7 +67,16 @@ class Empirical(OnEquations):
         super().__init__(base, whitened(system, start), start)
         # Equations that differ from unit to unit only by a constant, as a mean's do, have a concave likelihood.
         self.unimodal = system.is_a_shift
-        self.has_rivals = not self.unimodal and float(self.counts.sum()) < FEW_UNITS * system.count
+
+    def inside(self, points: Array) -> Array:
+        """The first point if it has any likelihood, and otherwise the likeliest."""
+        values = self.values(points[:1])
+        values = self.values(points) if np.isnan(values[0]) else values
+        if np.isnan(values).all():
+            raise NotApplicableError(
+                f"Zero is outside the convex hull of the equations at GMM's estimates, and all around. {self.advice}"
+            )
+        return points[np.nanargmax(values)]
 
     def _slopes(self, values: Values) -> tuple[Array, Array]:
         tilt, divisors = tilts(values.vectors, self.counts)

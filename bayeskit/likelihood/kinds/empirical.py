@@ -20,6 +20,7 @@ from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.numerics.arrays import Array
 
+CANDIDATES = 200
 HULL = (
     "The empirical likelihood is zero outside the convex hull: wherever no weights on the data satisfy the equations."
 )
@@ -27,18 +28,19 @@ HULL = (
 
 def _criterion(base: Objective, system: System, start: Array, source: str, keeps: list[int] | None) -> Criterion:
     objective = Empirical(base, system, start)
-    if np.isnan(objective.values(start[None])[0]):
-        raise NotApplicableError(
-            "At the GMM estimates, zero is outside the convex hull of the equations, so the likelihood is zero. "
-            f"{objective.advice}"
-        )
     method = f"the empirical likelihood of {source} in {system.units}"
     return Criterion(objective, method, keeps, surplus=system.count - system.size, remark=HULL)
 
 
 def _of_equations(problem: EquationProblem) -> Criterion:
-    system, start = problem.system, gmm.joint(problem).summits[0].point
-    return _criterion(problem.squares, system, start, f"{system.count:,} equation{'s' * (system.count > 1)}", None)
+    system, moments = problem.system, gmm.joint(problem)
+    summit, source = moments.summits[0], f"{system.count:,} equation{'s' * (system.count > 1)}"
+    start = summit.point
+    if system.count > system.size:
+        # GMM's estimates leave the equations unmet, so they may lie outside the hull.
+        moves = np.random.default_rng(0).normal(size=(CANDIDATES, system.size)) @ summit.frame.solver.root.T
+        start = Empirical(problem.squares, system, start).inside(start + moves * np.linspace(0, 3, CANDIDATES)[:, None])
+    return _criterion(problem.squares, system, start, source, None)
 
 
 def _of_scores(problem: Problem, held: int | None) -> Criterion:
