@@ -171,6 +171,8 @@ def empirical_limits(statistic, count, k, rng, starts=12):
 
     def least(sign):
         tries = rng.standard_t(2, size=(starts, count))
-        return sign * min(optimize.minimize(lambda d: sign * statistic(weights(d)), each, tol=1e-8).fun for each in tries)
+        return sign * min(
+            optimize.minimize(lambda d: sign * statistic(weights(d)), each, tol=1e-8).fun for each in tries
+        )
 
     return least(1), least(-1)

@@ -33,6 +33,11 @@ def add_declared(found: list[Findings], model: "Model", tree: xr.DataTree, level
     add_rows(found, tree, values, priors, level, caution, exact)
 
 
+def failure_note(tree: xr.DataTree) -> str:
+    problems = tree.attrs["sampling_problems"]
+    return f"Failed diagnostics: {problems}." * bool(problems)
+
+
 def add_rows(
     found: list[Findings],
     tree: xr.DataTree,
@@ -42,23 +47,22 @@ def add_rows(
     caution: str = "",
     exact: Conjugate | None = None,
 ) -> None:
-    problems = tree.attrs["sampling_problems"]
-    failed = f"Failed diagnostics: {problems}." * bool(problems)
+    failed = failure_note(tree)
     for findings in found:
         target, draws = findings.target, draws_of(findings.target.expression, values).ravel()
         try:
             # Draws that came straight from the exact posterior are no MCMC.
-            rows = [posterior_row(target, drawn_marginal(target, draws, failed), "mcmc", level)] * (
+            rows = [posterior_row(target.name, drawn_marginal(target, draws, failed), "mcmc", level)] * (
                 "sampler" in tree.attrs
             )
-            rows += [posterior_row(target, exact._marginal(target), "conjugate", level)] if exact else []
+            rows += [posterior_row(target.name, exact._marginal(target), "conjugate", level)] if exact else []
         except NotApplicableError as reason:
             rows, remark = [Row(target.name, "bayesian", "mcmc", level=level, note=failed)], str(reason)
         else:
             findings.draws, remark = draws, "The data do not identify this; the prior does."
             if findings.curves:
                 curve, k = findings.curves[0], findings.rows[0].k
-                is_moot = problems and not exact
+                is_moot = failed and not exact
                 remark = "" if is_moot else influence(curve._shape, curve.interval(k), k, rows[-1], draws, priors)
         place = sum(row.paradigm == "likelihood" for row in findings.rows)
         findings.rows[place:place] = [

@@ -160,7 +160,7 @@ class Belief(ABC):
         curve, marginal = self._model.likelihood(target), self._marginal(wanted)
         rows = [
             *likelihood_rows(curve, checked_k(k)),
-            posterior_row(wanted, marginal, self._method, checked_level(level)),
+            posterior_row(wanted.name, marginal, self._method, checked_level(level)),
         ]
         picture = panel([curve], rows, marginal.quantiles((np.arange(4000) + 0.5) / 4000), self._prior_draws(wanted))
         ax = ax or new_axes(1)[0]
@@ -195,6 +195,6 @@ def drawn_marginal(target: Target, draws: Array, method: str) -> Drawn:
     return Drawn(draws, method, all(each.range.whole for each in parameters_in(target.expression)))
 
 
-def posterior_row(target: Target, marginal: Marginal, method: str, level: float) -> Row:
+def posterior_row(name: str, marginal: Marginal, method: str, level: float) -> Row:
     median, lower, upper = marginal.quantiles(np.array([0.5, (1 - level) / 2, (1 + level) / 2])).astype(float).tolist()
-    return Row(target.name, "bayesian", method, median, lower, upper, level=level, note=marginal.method)
+    return Row(name, "bayesian", method, median, lower, upper, level=level, note=marginal.method)

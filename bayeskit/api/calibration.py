@@ -105,7 +105,7 @@ class Trial:
                 "progress": False,
             }
             belief = model.conjugate() if method == "conjugate" else model.posterior(**sampling)
-            row = posterior_row(self.target, belief._marginal(self.target), method, methods.level)
+            row = posterior_row(self.target.name, belief._marginal(self.target), method, methods.level)
         has_failed = method == "mcmc" and belief.tree.attrs.get("sampling_problems")  # type: ignore[union-attr]
         return replace(row, note="Failed diagnostics.") if has_failed else row
 

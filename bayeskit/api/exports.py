@@ -3,11 +3,13 @@
 from bayeskit.api.comparison import Comparison
 from bayeskit.api.confidence import adjust
 from bayeskit.api.curve import Curve
+from bayeskit.api.empirical import EmpiricalDistribution, empirical
 from bayeskit.api.equations import Equations, equations
 from bayeskit.api.fit import Fit
 from bayeskit.api.model import Model, formula, from_pymc
 from bayeskit.api.pooling import combine, load
 from bayeskit.api.surface import Surface
+from bayeskit.api.survey import Survey, survey
 from bayeskit.datasets import example, example_path
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.distributions.bernoulli import Bernoulli
@@ -95,6 +97,7 @@ __all__ = [
     "Dirichlet",
     "DiscreteUniform",
     "Distribution",
+    "EmpiricalDistribution",
     "Equations",
     "EstimateWarning",
     "Exponential",
@@ -132,6 +135,7 @@ __all__ = [
     "ShiftedExponential",
     "StudentT",
     "Surface",
+    "Survey",
     "UnboundedLikelihoodError",
     "Uniform",
     "Weibull",
@@ -143,6 +147,7 @@ __all__ = [
     "correlation",
     "cos",
     "dot",
+    "empirical",
     "equations",
     "example",
     "example_path",
@@ -171,6 +176,7 @@ __all__ = [
     "sin",
     "sqrt",
     "sum",
+    "survey",
     "tanh",
     "where",
 ]

@@ -17,13 +17,20 @@ from bayeskit.results.comparison import Row
 
 
 @dataclass
-class Findings:
-    """All that is known of one target. It has no curves if it is not estimable."""
+class Shown:
+    """What a comparison shows of one quantity. It has no curves if that has no likelihood."""
 
-    target: Target
+    name: str
     curves: list[Curve]
     rows: list[Row]
     draws: Array | None = None
+
+
+@dataclass(kw_only=True)
+class Findings(Shown):
+    """The same for a function of a model's parameters."""
+
+    target: Target
 
 
 def find_all(
@@ -37,7 +44,7 @@ def find_all(
         except NotEstimableError as reason:
             refusals.append(reason)
             row = Row(target.name, "likelihood", kinds.choose(None, problem, None).name, k=k, note=str(reason))
-            found.append(Findings(target, [], [row]))
+            found.append(Findings(target.name, [], [row], target=target))
     if refusals and (strict or len(refusals) == len(targets)):
         raise refusals[0]
     return found
@@ -64,7 +71,7 @@ def _find(
         curves = [default if name == default.kind else curve_of(problem, target, name) for name in names]
     rows = [row for curve in curves for row in likelihood_rows(curve, k, _note(problem, curve))]
     frequentist = methods.rows(problem, target, [default, *curves], is_whole=names is None, strict=strict)
-    return Findings(target, curves or [default], [*rows, *frequentist])
+    return Findings(target.name, curves or [default], [*rows, *frequentist], target=target)
 
 
 def curve_of(problem: Problem, target: Target, kind: str | None) -> Curve:

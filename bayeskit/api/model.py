@@ -14,6 +14,7 @@ from bayeskit.declaration import simulation, targets
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import Declaration, declare_named
+from bayeskit.declaration.populations import census
 from bayeskit.errors import (
     ModelError,
 )
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from bayeskit.api.checks import PredictiveCheck
     from bayeskit.api.conjugate import Conjugate
     from bayeskit.api.foreign import PyMCModel
+    from bayeskit.api.population import Population
     from bayeskit.api.posterior import Posterior
 
 
@@ -122,6 +124,16 @@ class Model(Repeatable):
 
         self._declaration.require_distribution("Sufficiency")
         return sufficient(self._problem)
+
+    def population(self, rest: Any, *, count: str | None = None, observation: str | None = None) -> "Population":
+        """The finite population of the model's rows and the `rest`, whose total and mean it predicts.
+
+        `rest` is a frame with the columns of each unit that was not sampled, where `count` may name a column that
+        says how many units a row stands for. If the model reads no column, it may be their number.
+        """
+        from bayeskit.api.population import Population
+
+        return Population(self, census(self._declaration, rest, count, observation))
 
     def to_pymc(self) -> "pymc.Model":
         """An ordinary PyMC model, with a variable for each term or parameter."""

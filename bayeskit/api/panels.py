@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from bayeskit.api.curve import Curve
 
 POINTS = 80
+# A step function with more jumps than this in the picture looks smooth.
+MOST_STEPS = 300
 # A picture reaches out to about the 1/FAINT interval.
 FAINT = 100.0
 # A positive target gets a logarithmic axis once the picture spans this factor.
@@ -54,6 +56,16 @@ def panel(
         # The prior's bulk is shown if it is near. A wide one would squeeze the rest into a line.
         bulk = np.nanquantile(prior, [0.02, 0.5, 0.98])
         marks = np.append(marks, bulk[np.abs(bulk - bulk.clip(seen.min(), seen.max())) < 0.6 * np.ptp(seen)])
+    if not curves:
+        marks = marks[np.isfinite(marks)]
+        return Panel(
+            rows[0].target,
+            _window(marks, marks) + np.array([-1, 1]) * (np.ptp(marks) / 20 or 1),
+            {},
+            draws,
+            rows,
+            False,
+        )
     low, high, is_logarithmic = picture_range(curves, marks, is_ratio=is_ratio)
     grid, support = (np.geomspace if is_logarithmic else np.linspace)(low, high, POINTS), curves[0]._shape.support
     # Points are added across each interval, so that a narrow peak in a wide picture is still smooth.
@@ -67,7 +79,10 @@ def panel(
         if end.status == "boundary"
     ]
     estimates = [curve.estimate for curve in curves if low <= curve.estimate <= high]
-    values = np.unique(np.clip(np.concatenate([grid, *across, cliffs, estimates]), low, high))
+    jumps = curves[0]._shape.jumps
+    jumps = jumps[(low <= jumps) & (jumps <= high)]
+    steps = np.add.outer(jumps[: MOST_STEPS * (len(jumps) <= MOST_STEPS)], np.array([-1e-6, 0, 1e-6]) * (high - low))
+    values = np.unique(np.clip(np.concatenate([grid, *across, cliffs, estimates, steps.ravel()]), low, high))
     if support is not None:
         inside = support[(low <= support) & (support <= high)]
         values = (

@@ -1,9 +1,9 @@
 """Where a comparison's contents come from. Pictures and checks are computed only when they are first needed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeskit.api.arguments import numbers
 from bayeskit.api.confidence_rows import for_clusters
-from bayeskit.api.findings import Findings
+from bayeskit.api.findings import Findings, Shown
 from bayeskit.api.panels import panel
 from bayeskit.declaration.description import rows_used, title
 from bayeskit.declaration.meanings import in_words, no_effect
@@ -93,7 +93,71 @@ def nulls_of(targets: list[Target], given: Any) -> dict[str, float]:
     return {name: float(value) for name, value in stated.items()}
 
 
-class Fresh(Source):
+@dataclass(frozen=True)
+class Heading:
+    """What a report says of where its numbers come from. `describe` gives the model in full."""
+
+    title: str
+    describe: Callable[[], str]
+    rows_used: tuple[str, ...]
+    cautions: tuple[str, ...] = ()
+
+
+class Gathered(Source):
+    """Results that were just computed. A `posterior` is checked against its `model`."""
+
+    def __init__(
+        self,
+        found: Sequence[Shown],
+        heading: Heading,
+        question: str = "",
+        posterior: "xarray.DataTree | None" = None,
+        seed: Any = None,
+        model: "BaseModel | None" = None,
+    ) -> None:
+        self._shown, self._heading, self._question, self._seed, self._model = found, heading, question, seed, model
+        self.rows = [row for each in found for row in each.rows]
+        self.cautions, self.posterior = heading.cautions, posterior
+        self._targets: list[Target] = []
+
+    @cached_property
+    def meanings(self) -> Sequence[Meaning]:
+        firsts = (next((row for row in e.rows if not np.isnan(row.estimate)), e.rows[0]) for e in self._shown)
+        return [Meaning(row.target, row.method) for row in firsts]
+
+    @cached_property
+    def drawn(self) -> Record:
+        packages = ["bayeskit", "numpy", "scipy", *["pymc", "nutpie", "arviz"] * (self.posterior is not None)]
+        panels = [
+            panel(each.curves, each.rows, each.draws, is_ratio=meaning.null == 1)
+            for each, meaning in zip(self._shown[:MOST_PANELS], self.meanings, strict=False)
+        ]
+        return Record(
+            self._heading.title,
+            self._heading.describe(),
+            self.cautions,
+            ", ".join(f"{package} {version(package)}" for package in packages),
+            str(self._seed) if isinstance(self._seed, int | np.integer) else "",
+            self.rows,
+            panels,
+            self.posterior,
+            self._question,
+            self._heading.rows_used,
+            self.meanings,
+        )
+
+    @cached_property
+    def whole(self) -> Record:
+        if self.posterior is None or self._model is None:
+            return self.drawn
+        from bayeskit.api.criticism import criticised
+
+        return criticised(self.drawn, self._model, self._targets)
+
+
+class Fresh(Gathered):
+    """Those of a model's own targets, which may have a value of no effect."""
+
     def __init__(
         self,
         model: "BaseModel",
@@ -103,10 +167,11 @@ class Fresh(Source):
         posterior: "xarray.DataTree | None",
         seed: Any,
     ) -> None:
-        self._model, self._declaration, self._nulls, self._question = model, model._declaration, nulls, question
-        self._found, self._seed = [each for each in found if each.curves], seed
-        self.rows = [row for each in found for row in each.rows]
-        self.cautions, self.posterior = self._declaration.cautions, posterior
+        self._declaration, self._nulls = (declaration := model._declaration), nulls
+        heading = Heading(title(declaration), model.__repr__, tuple(rows_used(declaration)), declaration.cautions)
+        super().__init__(found, heading, question, posterior, seed, model)
+        self._shown = self._found = [each for each in found if each.curves]
+        self._targets = [each.target for each in self._found[:MOST_PANELS] if each.draws is not None]
 
     @cached_property
     def meanings(self) -> Sequence[Meaning]:
@@ -124,35 +189,3 @@ class Fresh(Source):
             if findings.draws is not None and not is_clustered and not (findings.draws == null).any():
                 above = float(np.mean(findings.draws > null))
         return Meaning(target.name, curve.kind, null, log, above, *in_words(declaration, target))
-
-    @cached_property
-    def drawn(self) -> Record:
-        declaration, is_sampled = self._declaration, self.posterior is not None
-        packages = ["bayeskit", "numpy", "scipy", *["pymc", "nutpie", "arviz"] * is_sampled]
-        panels = [
-            panel(each.curves, each.rows, each.draws, is_ratio=meaning.null == 1)
-            for each, meaning in zip(self._found[:MOST_PANELS], self.meanings, strict=False)
-        ]
-        return Record(
-            title(declaration),
-            repr(self._model),
-            self.cautions,
-            ", ".join(f"{package} {version(package)}" for package in packages),
-            str(self._seed) if isinstance(self._seed, int | np.integer) else "",
-            self.rows,
-            panels,
-            self.posterior,
-            self._question,
-            tuple(rows_used(declaration)),
-            self.meanings,
-        )
-
-    @cached_property
-    def whole(self) -> Record:
-        if self.posterior is None:
-            return self.drawn
-        from bayeskit.api.criticism import criticised
-
-        return criticised(
-            self.drawn, self._model, [each.target for each in self._found[:MOST_PANELS] if each.draws is not None]
-        )

@@ -19,9 +19,9 @@ def count_of(values: Values) -> int:
     return int(np.prod(shape_of(values)))
 
 
-def in_batches(values: Values, rows: int) -> Iterator[dict[str, Array]]:
+def in_batches(values: Values, rows: int, least: int = 16) -> Iterator[dict[str, Array]]:
     flat = {name: draws.reshape(-1, draws.shape[-1]) for name, draws in values.items()}
-    for batch in spans(count_of(values), max(16, 500_000 // rows)):
+    for batch in spans(count_of(values), max(least, 500_000 // rows)):
         yield {name: draws[batch] for name, draws in flat.items()}
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayeskit.bayes.batches import Values, draws_of, in_batches, in_each_draw, joined, shape_of
+from bayeskit.bayes.batches import Values, count_of, draws_of, in_batches, in_each_draw, joined, shape_of
 from bayeskit.declaration.components import stacked
 from bayeskit.declaration.drawing import draw_outcomes
 from bayeskit.declaration.effects import Effect, Groups
@@ -13,11 +13,13 @@ from bayeskit.declaration.expressions import Constant, Expression
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.observed import Observed, tie
+from bayeskit.declaration.populations import Census
+from bayeskit.declaration.rows import on_rows
 from bayeskit.declaration.strata import draw_given_totals
 from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.numerics.arrays import Array
 
-MOST_PREDICTED = 200_000_000
+MOST_PREDICTED, MOST_TOTALLED = 200_000_000, 5_000_000_000
 
 
 def fresh_deviations(effect: Effect, values: Values, rng: np.random.Generator) -> dict[str, Array]:
@@ -86,6 +88,21 @@ def outcome_draws(declaration: Declaration, observed: Observed, values: Values, 
             each = ({name: draws[index] for name, draws in batch.items()} for index in range(count))
             found.append(np.array([draw_given_totals(declaration, one, rng) for one in each]))
     return joined(found, values)
+
+
+def total_draws(declaration: Declaration, census: Census, values: Values, rng: np.random.Generator) -> Array:
+    """The sum of a new outcome for each unit that was not sampled, by chain and draw."""
+    if count_of(values) * (units := int(census.counts.sum())) > MOST_TOTALLED:
+        raise ModelError(
+            f"{count_of(values):,} draws for {units:,} units is past the limit of {MOST_TOTALLED:,} outcomes. "
+            "Sample fewer with draws=, or leave the posterior out."
+        )
+    rows, totals = np.repeat(np.arange(len(census.counts)), census.counts.astype(int)), []
+    for batch in in_batches(values, max(units // 8, 1), least=1):
+        on_rest, own = on_new_rows(declaration, census.rest, {name: v[None] for name, v in batch.items()}, rng)
+        observed = on_rows(uncollected(on_rest, census.name, len(census.counts)), rows)
+        totals.append(outcome_draws(on_rest, observed, own, rng)[0].sum(axis=-1))
+    return joined(totals, values)
 
 
 def where_possible(declaration: Declaration, observed: Observed, values: Values, rng: np.random.Generator) -> Array:

@@ -134,10 +134,6 @@ def _dense(diagonal: Array, right: Array, below: Array, rest: Array) -> Array:
     return np.block([[np.diag(diagonal), right], [below, rest]])
 
 
-def _matrix(arrow: Arrow) -> Array:
-    return _dense(arrow.diagonal, arrow.cross, arrow.cross.T, arrow.dense)
-
-
 class ModifiedRoot(Refitted):
     """r* = r + log(q / r) / r, where r is the likelihood root and q a Wald statistic in the canonical parameter."""
 
@@ -157,7 +153,7 @@ class ModifiedRoot(Refitted):
             raise NotApplicableError(f"It is limited to {MOST_PARAMETERS:,} parameters.")
         self._summit, objective = likelihood.summits[0], likelihood.objective
         self._space = None if self._is_canonical else SampleSpace(problem, objective, self._summit.point)
-        self._log_size = np.linalg.slogdet(_matrix(objective.local(self._summit.point).information))[1]
+        self._log_size = np.linalg.slogdet(objective.local(self._summit.point).information.whole())[1]
 
     @cached_property
     def _home(self) -> tuple[Array, tuple[float, float]]:
@@ -173,7 +169,7 @@ class ModifiedRoot(Refitted):
             sign, size = np.linalg.slogdet(slopes)
             move = sign * home_sign * np.linalg.solve(slopes.T, canonical - self._space.canonical(frame.point))
             log_change = size - home_size
-        bordered = np.block([[_matrix(frame.information), frame.normal[:, None]], [frame.normal, 0.0]])
+        bordered = np.block([[frame.information.whole(), frame.normal[:, None]], [frame.normal, 0.0]])
         return float(frame.normal @ move * np.exp(log_change + (self._log_size - np.linalg.slogdet(bordered)[1]) / 2))
 
     def _plain_and_correction(self, height: float) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from bayeskit.declaration.ranges import Range
 from bayeskit.errors import ConvergenceError, ModelError
 from bayeskit.likelihood.lines import Line
-from bayeskit.likelihood.shapes import Listed, Shape
+from bayeskit.likelihood.shapes import Listed, Shape, Stepped
 from bayeskit.numerics.arrays import Array
 from bayeskit.results.curve_table import CurveTable
 from bayeskit.results.interval import Interval
@@ -34,10 +34,9 @@ def tabulated(shape: Shape, kind: str, within: tuple[float, float] | None) -> Cu
         return shape.table
     intervals = {k: shape.interval(np.log(k)) for k in USUAL_K}
     facts = (shape.name, kind, shape.method, shape.note, shape.is_true, shape.estimate, shape.standard_error, intervals)
-    if shape.support is not None:
-        return CurveTable(
-            *facts, shape.support, shape.log(shape.support), (shape.lower, shape.upper), (shape.lower, shape.upper)
-        )
+    if shape.support is not None or len(shape.jumps):
+        values, ends = shape.jumps if shape.support is None else shape.support, (shape.lower, shape.upper)
+        return CurveTable(*facts, values, shape.log(values), ends, ends, is_stepped=shape.support is None)
     with np.errstate(all="ignore"):
         ends, window = _reach(shape, within)
         scale = Range(*ends)
@@ -156,5 +155,6 @@ class Interpolant(Line):
 
 def restored(table: CurveTable) -> Shape:
     if table.axis is None:
-        return Listed(table.target, table.values, table.logs, table.method, table.is_true)
+        points = Listed(table.target, table.values, table.logs, table.method, table.is_true)
+        return Stepped(points, table.note) if table.is_stepped else points
     return Interpolant(table)

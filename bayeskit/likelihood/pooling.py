@@ -15,6 +15,8 @@ MOST_SEEDS = 60
 
 
 def pooled(name: str, shapes: Sequence[Shape]) -> Shape:
+    if any(len(shape.jumps) for shape in shapes):
+        raise NotApplicableError("A quantile's curve is a step function, which cannot be pooled. Pool the values.")
     supports = [shape.support for shape in shapes if shape.support is not None]
     if not supports:
         return Pooled(name, shapes)

@@ -1,4 +1,4 @@
-"""What every one-target likelihood answers, however it is computed; and the one for a target with few values."""
+"""What every one-target likelihood answers, however it is computed; and those that are listed at a few values."""
 
 from abc import ABC, abstractmethod
 
@@ -17,6 +17,8 @@ class Shape(ABC):
     # The target's only possible values, if it has few. The values outside which a saved curve is unknown.
     support: Array | None = None
     window: tuple[float, float] = (-np.inf, np.inf)
+    # Where a step function steps.
+    jumps: Array = np.zeros(0)
 
     @property
     @abstractmethod
@@ -84,3 +86,31 @@ class Listed(Shape):
 
         changes = np.flatnonzero(np.diff(self.logs >= -drop - 1e-10, prepend=False, append=False)).reshape(-1, 2)
         return Interval(tuple((end(start, start - 1), end(stop - 1, stop)) for start, stop in changes.tolist()))
+
+
+class Stepped(Shape):
+    """A step function with one mode: between two of its listed `points`, it is as high as the lower of them."""
+
+    def __init__(self, points: Listed, note: str) -> None:
+        self.points, self._note, self.jumps = points, note, points.support
+        self.name, self.lower, self.upper = points.name, points.lower, points.upper
+
+    @property
+    def method(self) -> str:
+        return self.points.method
+
+    @property
+    def note(self) -> str:
+        return self._note
+
+    @property
+    def estimate(self) -> float:
+        return self.points.estimate
+
+    def log(self, values: Array) -> Array:
+        logs = np.concatenate([[-np.inf], self.points.logs, [-np.inf]])
+        after, before = (np.searchsorted(self.jumps, values, side) for side in ("left", "right"))
+        return np.minimum(logs[after + 1], logs[before])
+
+    def interval(self, drop: float) -> Interval:
+        return self.points.interval(drop)

@@ -50,6 +50,11 @@ class Arrow:
     def whole_diagonal(self) -> Array:
         return np.concatenate([self.diagonal, self.dense.diagonal()])
 
+    def whole(self) -> Array:
+        if not len(self.diagonal):
+            return self.dense
+        return np.block([[np.diag(self.diagonal), self.cross], [self.cross.T, self.dense]])
+
     def dot(self, vector: Array) -> Array:
         head, tail = vector[: len(self.diagonal)], vector[len(self.diagonal) :]
         return np.concatenate([self.diagonal * head + self.cross @ tail, head @ self.cross + self.dense @ tail])

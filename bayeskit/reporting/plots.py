@@ -85,11 +85,12 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     for cutoff in cutoffs:
         ax.axhline(cutoff, color="0.6", linewidth=0.7, linestyle=":", zorder=0)
     ax.axhline(0, color="0.75", linewidth=0.7, zorder=0)
-    ticks = {0.5: "0.5", 1.0: "1"} | cutoffs
+    is_bare = not panel.curves and panel.draws is None
+    ticks = {} if is_bare else {0.5: "0.5", 1.0: "1"} | cutoffs
     ticks |= {depths[method]: f"{METHOD_NAMES.get(method, method)} {label}" for method, label in methods}
-    ax.set_yticks(list(ticks), list(ticks.values()))
-    ax.set_ylim(min(depths.values(), default=0) - BAR_SPACING / 1.5, 1.05)
-    ax.set_ylabel("relative to the maximum", loc="top")
+    ax.set_yticks(list(ticks), list(ticks.values()), parse_math=False)
+    ax.set_ylim(min(depths.values(), default=0) - BAR_SPACING / 1.5, -BAR_SPACING / 3 if is_bare else 1.05)
+    ax.set_ylabel("relative to the maximum" * (not is_bare), loc="top")
     ax.yaxis.set_label_coords(-0.11, 1.0)  # Above the intervals' long labels, not beyond them.
     ax.set_xlabel(textwrap.shorten(panel.target, 70) if " " in panel.target else panel.target, parse_math=False)
     set_axis(ax, panel.values, panel.is_logarithmic, panel.is_discrete)
@@ -189,17 +190,15 @@ def _draw_prior(ax: Axes, panel: Panel, draws: np.ndarray) -> None:
 def _draw_interval(ax: Axes, panel: Panel, row: Row, depth: float, colour: str) -> None:
     low, high = panel.values[[0, -1]]
     if math.isnan(row.lower):
-        ax.text(
-            0.5,
-            depth,
-            "none",
-            transform=ax.get_yaxis_transform(),
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize="small",
-        )
-        return
+        place = row.estimate if low <= row.estimate <= high else low
+        side = -1 if place > (math.sqrt(low * high) if panel.is_logarithmic else (low + high) / 2) else 1
+        style: dict[str, Any] = {
+            "ha": "left" if side > 0 else "right",
+            "va": "center",
+            "color": colour,
+            "fontsize": "small",
+        }
+        ax.annotate("no interval", (place, depth), (8 * side, 0), textcoords="offset points", **style)
     ax.plot(
         np.clip([row.lower, row.upper], low, high),
         [depth, depth],
@@ -225,5 +224,6 @@ def _draw_interval(ax: Axes, panel: Panel, row: Row, depth: float, colour: str) 
 def framed(ax: Axes, columns: int, **legend: Any) -> Axes:
     """Open the axes at the top and right, and set the legend above them."""
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=columns, **legend)
+    if legend or ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns, **legend)
     return ax

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bayeskit.reporting.text import digits_for, number
+from bayeskit.reporting.text import digits_for, number, strength
 from bayeskit.results.comparison import Meaning, Row
 
 # Royall's benchmarks for a likelihood ratio.
@@ -35,6 +35,11 @@ def readings(rows: list[Row], meanings: Sequence[Meaning]) -> list[Reading]:
 def _words(meaning: Meaning, pieces: list[Row]) -> str:
     first = pieces[0]
     digits = digits_for(first.estimate, first.lower, first.upper, least=3)
+    if first.paradigm != "likelihood":
+        limits = f"a {strength(first)} interval from {number(first.lower, digits)} to {number(first.upper, digits)}"
+        source = "posterior's median" if first.paradigm == "bayesian" else f"{first.method} estimate"
+        ending = "no interval" if math.isnan(first.lower) else limits
+        return f"The {source} is {number(first.estimate, digits)}, with {ending}."
     sentences = [_best(first, digits), _against(meaning, first.estimate), _supported(pieces, digits), _belief(meaning)]
     return " ".join(filter(None, sentences))
 
@@ -64,13 +69,13 @@ def _against(meaning: Meaning, estimate: float) -> str:
     if meaning.null_log == -math.inf:
         return f"The data rule out {null}."
     ratio = math.exp(min(-meaning.null_log, 700))
-    strength = next((word for least, word in STRENGTHS if ratio >= least), None)
+    degree = next((word for least, word in STRENGTHS if ratio >= least), None)
     # Rounding down keeps a ratio just short of a benchmark from reading as on it.
     times = (
         "over 10,000" if ratio > 1e4 else f"{math.floor(ratio):,}" if ratio > 10 else f"{math.floor(ratio * 10) / 10}"
     )
-    if strength:
-        return f"That is {times} times the support for {null}: {strength} evidence for a value {side} {null}."
+    if degree:
+        return f"That is {times} times the support for {null}: {degree} evidence for a value {side} {null}."
     return f"That is only {times} times the support for {null}: weak evidence, which does not show that it is {null}."
 
 

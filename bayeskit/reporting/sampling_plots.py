@@ -1,4 +1,4 @@
-"""Pictures of what repeated samples give: a plan's chances, a confidence curve and a bootstrap."""
+"""Pictures of what repeated samples give: a plan's chances, a confidence curve or band, and a bootstrap."""
 
 from typing import Any
 
@@ -67,3 +67,21 @@ def draw_replicates(
     ax.set_yticks(depths, [f"{'BCa' if name == 'bca' else name} 95%" for name in intervals.index])
     ax.set_xlabel(target, parse_math=False)
     return framed(ax, 3)
+
+
+def draw_band(ax: Axes | None, band: pd.DataFrame, level: float) -> Axes:
+    """The band's first row is for all values below the least."""
+    ax, colour = ax or new_axes(1)[0], CURVE_STYLES[0][0]
+    values = band.index.to_numpy()[1:]
+    room = 0.05 * (np.ptp(values) or abs(values[0]) or 1.0)
+    # Steps too small to see are passed over.
+    kept = np.unique([*np.unique((band["cdf"] * 4000).round(), return_index=True)[1], len(band) - 1])
+    places = np.append(np.append(values[0] - room, values)[kept], values[-1] + room)
+    shown = band.iloc[np.append(kept, -1)]
+    label = f"{100 * level:g}% band"
+    ax.fill_between(places, shown["lower"], shown["upper"], step="post", color=colour, alpha=0.2, lw=0, label=label)
+    ax.step(places, shown["cdf"], where="post", color=colour, linewidth=1.6, label="empirical distribution")
+    ax.set(ylim=(-0.02, 1.02), ylabel="share at or below")
+    ax.set_xlabel(str(band.index.name), parse_math=False)
+    set_axis(ax, places, False)
+    return framed(ax, 2)

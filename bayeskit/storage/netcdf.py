@@ -18,7 +18,7 @@ from bayeskit.results.interval import End, Interval
 from bayeskit.storage.files import write_atomically
 
 # The latest of each content. A later format has only added to the earlier ones.
-FORMAT_VERSIONS = {"curve": 1, "comparison": 2}
+FORMAT_VERSIONS = {"curve": 2, "comparison": 2}
 READABLE = ("1", "2")
 CURVE_TEXT = ("target", "kind", "method", "note")
 CURVE_NUMBERS = ("estimate", "se", "centre", "unit", "error")
@@ -108,7 +108,7 @@ def _curve_tree(table: CurveTable) -> xr.DataTree:
     if table.axis is not None:
         variables["axis"] = ("value", table.axis)
     facts = {name: getattr(table, name) for name in (*CURVE_TEXT, *CURVE_NUMBERS)}
-    attrs = {"content": "curve", "is_true": int(table.is_true), **facts}
+    attrs = {"content": "curve", "is_true": int(table.is_true), "is_stepped": int(table.is_stepped), **facts}
     return xr.DataTree(xr.Dataset(variables, {"value": table.values, "side": ["lower", "upper"]}, attrs))
 
 
@@ -124,6 +124,7 @@ def _curve(tree: xr.DataTree) -> CurveTable:
     return CurveTable(
         **facts,
         is_true=bool(tree.attrs["is_true"]),
+        is_stepped=bool(tree.attrs.get("is_stepped", False)),
         intervals=intervals,
         values=tree["value"].to_numpy(),
         logs=tree["log_likelihood"].to_numpy(),
@@ -139,7 +140,8 @@ def _comparison_tree(record: Record) -> xr.DataTree:
         arrays = {"sets": (("set", "rank"), check.sets), "seen": ("rank", check.seen)}
         groups[f"checks/{index}"] = xr.Dataset(arrays, attrs={"outcome": check.name, "holds": check.holds})
     for index, panel in enumerate(record.panels):
-        variables: dict[str, Any] = {"likelihood": (("kind", "value"), np.array(list(panel.curves.values())))}
+        heights = np.reshape(list(panel.curves.values()), (-1, len(panel.values)))
+        variables: dict[str, Any] = {"likelihood": (("kind", "value"), heights)}
         if panel.draws is not None:
             variables["draws"] = ("sample", panel.draws)
         attrs = {

@@ -1,0 +1,1 @@
+"""The predictive likelihood of a finite population's total."""
