@@ -35,6 +35,7 @@ nav:
       - mixed.md
       - likelihoods.md
       - kinds.md
+      - estimating.md
       - posteriors.md
       - priors.md
       - closed-forms.md

@@ -69,7 +69,8 @@ def panel(
     low, high, is_logarithmic = picture_range(curves, marks, is_ratio=is_ratio)
     grid, support = (np.geomspace if is_logarithmic else np.linspace)(low, high, POINTS), curves[0]._shape.support
     # Points are added across each interval, so that a narrow peak in a wide picture is still smooth.
-    pieces = curves[0].interval().pieces
+    pieces, faint = curves[0].interval().pieces, curves[0].interval(FAINT)
+    pieces += faint.pieces * bool(faint.upper - faint.lower < (high - low) / 5)
     across = [np.linspace(max(start, low), min(end, high), POINTS // 4) for start, end in pieces[:8]]
     # Just past an edge, so that a cliff is drawn upright.
     cliffs = [

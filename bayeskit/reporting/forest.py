@@ -41,7 +41,8 @@ def forests(rows: list[Row], meanings: Sequence[Meaning]) -> list[Forest]:
     chosen = ([each for each in meanings if not math.isnan(each.null)] or list(meanings))[:MOST_TARGETS]
     groups: dict[str, list[Meaning]] = {}
     for each in chosen:
-        groups.setdefault(f"{each.null} {bool(each.ratio)}", []).append(each)
+        # A population's total would leave its mean no room on one axis.
+        groups.setdefault(f"{each.null} {bool(each.ratio)} {each.target.startswith('total of ')}", []).append(each)
     return [
         Forest(own[0].null, _label(own), [(e.label or e.target, _shown(rows, e)) for e in own])
         for own in groups.values()
