@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := .venv/bin
 
-.PHONY: demo docs test lint install-check benchmark-conjugate benchmark-calibration benchmark-features benchmark-peers benchmark-replicates benchmark-sampling benchmark-singular benchmark-sweep
+.PHONY: demo docs test lint install-check benchmark-conjugate benchmark-calibration benchmark-estimating benchmark-features benchmark-peers benchmark-replicates benchmark-sampling benchmark-singular benchmark-sweep
 
 demo: .venv/.ready
 	$(RUN)/python models/birth_weight.py
@@ -34,7 +34,7 @@ benchmark-singular: .venv/.ready
 benchmark-calibration: .venv/.ready
 	$(RUN)/python benchmarks/calibration.py
 
-benchmark-features benchmark-peers benchmark-replicates benchmark-sampling: benchmark-%: .venv/.ready
+benchmark-estimating benchmark-features benchmark-peers benchmark-replicates benchmark-sampling: benchmark-%: .venv/.ready
 	$(UV) pip install --quiet --compile-bytecode --python .venv --editable . --group peers
 	$(RUN)/python benchmarks/$*.py
 

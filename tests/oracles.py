@@ -159,20 +159,21 @@ def efron_loglik(design, time, died, entry, strata):
     return loglik
 
 
-def empirical_limits(statistic, count, k, rng, starts=12):
-    """The least and the most of a weighted statistic, over weights whose likelihood ratio is at least 1/k."""
-
-    def weights(direction):
-        centred = (direction - direction.mean()) / np.linalg.norm(direction - direction.mean())
-        length = optimize.brentq(
-            lambda t: count * (special.logsumexp(t * centred) - np.log(count)) - np.log(k), 0, 1e3, xtol=1e-14
-        )
-        return special.softmax(length * centred)
+def empirical_limits(statistic, count, k):
+    """The least and the most of a weighted statistic, over the weights whose likelihood ratio is at least 1/k."""
+    enough = {"type": "eq", "fun": lambda logs: np.sum(special.log_softmax(logs) + np.log(count)) + np.log(k)}
 
     def least(sign):
-        tries = rng.standard_t(2, size=(starts, count))
-        return sign * min(
-            optimize.minimize(lambda d: sign * statistic(weights(d)), each, tol=1e-8).fun for each in tries
+        def signed(logs):
+            return sign * statistic(special.softmax(logs))
+
+        slope = optimize.approx_fprime(np.zeros(count), signed)
+        start = -slope / np.linalg.norm(slope)
+        return (
+            sign
+            * optimize.minimize(
+                signed, start, method="SLSQP", constraints=enough, tol=1e-13, options={"maxiter": 500}
+            ).fun
         )
 
     return least(1), least(-1)

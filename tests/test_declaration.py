@@ -186,7 +186,7 @@ def test_marginal_likelihood_of_two_samples_with_known_precisions():
     )
     pooled = (2 * first.var(ddof=1) + 3 * second.var(ddof=1) / 4) / 5
     assert model.fit("marginal").estimates.to_dict() == pytest.approx({"sigma": np.sqrt(pooled)})
-    assert model.kinds("sigma").applicable == ["profile", "marginal", "modified", "estimated", "robust"]
+    assert model.kinds("sigma").applicable == ["profile", "marginal", "modified", "estimated", "robust", "empirical"]
     assert "depends on the mean" in model.kinds("m")["marginal"].reason
 
 

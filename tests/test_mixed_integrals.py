@@ -61,7 +61,7 @@ def in_family(name):
     return (outcomes | {"geometric": "hits", "zero_inflated_poisson": "count"}).get(name, "real"), {}
 
 
-@pytest.mark.parametrize("family", sorted(families().keys() - {"cox", "laplace"}))
+@pytest.mark.parametrize("family", sorted(families().keys() - {"cox", "laplace", "quasibinomial", "quasipoisson"}))
 def test_every_smooth_family(family):
     outcome, options = in_family(family)
     data = rows().assign(hits=lambda data: data.hits + (family == "geometric"))

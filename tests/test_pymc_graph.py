@@ -159,7 +159,8 @@ def test_every_distribution_draws_as_pymc_does(family):
 
 
 @pytest.mark.parametrize(
-    ("family", "link"), [(name, link) for name, family in families().items() for link in family.links]
+    ("family", "link"),
+    [(name, link) for name, family in families().items() for link in family.links if "quasi" not in name],
 )
 def test_every_family_and_link(family, link):
     rng, declared = np.random.default_rng(0), families()[family]

@@ -116,6 +116,13 @@ def test_files_of_format_1_open():
     assert result.posterior["posterior"]["treated"].shape == (2, 100) and len(result.plot().axes) == 1
 
 
+def test_a_step_function_of_format_2_opens():
+    saved, fresh = bk.load(FIXTURES / "stepped_curve_2.nc"), bk.empirical([3, 1, 4, 1, 5, 9, 2, 6, 5, 3]).likelihood()
+    values = np.arange(0, 10, 0.5)
+    assert saved(values) == pytest.approx(fresh(values))
+    assert (saved.estimate, saved.interval(5), saved.method) == (3, fresh.interval(5), fresh.method)
+
+
 @pytest.mark.parametrize(("version", "words"), [(1, "Sampler diagnostics"), (2, "Prior sensitivity")])
 def test_each_format_gives_a_report(version, words, tmp_path):
     result = bk.load(FIXTURES / f"comparison_{version}.nc")

@@ -149,7 +149,8 @@ class BaseModel(ABC):
         side = checked_choice(alternative, "alternative", ALTERNATIVES)
         testing = Testing(hypothesis, side, run, checked_replicates(replicates), *others)
         with refusing(f"{method} test" if method else "test", str(hypothesis)), np.errstate(all="ignore"):
-            return testing.by(method or ("likelihood_ratio" if kind else None))
+            is_by_ratio = kind and not (hypothesis.is_adjusted and len(hypothesis.targets) > 1)
+            return testing.by(method or ("likelihood_ratio" if is_by_ratio else None))
 
     def compare(
         self,

@@ -1,18 +1,20 @@
-"""The empirical distribution of one sample, and what it says of quantiles with no distribution assumed."""
+"""The empirical distribution of one sample, and what it says of its mean and quantiles with no distribution assumed."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri
 
-from bayeskit.api.arguments import as_list, checked_k, checked_level, numbers
+from bayeskit.api.arguments import as_list, checked_choice, checked_k, checked_level, numbers
 from bayeskit.api.comparison import Comparison
 from bayeskit.api.curve import Curve
 from bayeskit.api.findings import Shown
 from bayeskit.api.panels import likelihood_rows
 from bayeskit.api.records import Gathered, Heading
-from bayeskit.errors import DataError, ModelError
-from bayeskit.likelihood.quantiles import HULL, quantile_shape
+from bayeskit.errors import DataError, ModelError, NotApplicableError
+from bayeskit.likelihood.one_sample import HULL, MeanShape, quantile_shape
 from bayeskit.reporting import text
 from bayeskit.results.comparison import Row
 from bayeskit.results.interval import End, Interval
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 QUARTILES = (0.25, 0.5, 0.75)
+UNNAMED = "the values"
 
 
 class EmpiricalDistribution:
@@ -31,8 +34,11 @@ class EmpiricalDistribution:
     """
 
     def __init__(self, name: str, values: np.ndarray) -> None:
-        self._name, self._sorted, self.size = name, np.sort(values), len(values)
-        self._distinct, self._counts = np.unique(self._sorted, return_counts=True)
+        self._name, self._values, self.size = name, values, len(values)
+
+    @cached_property
+    def _sorted(self) -> np.ndarray:
+        return np.sort(self._values)
 
     def cdf(self, values: Any) -> Any:
         """The share of the sample that is at most each value."""
@@ -47,7 +53,7 @@ class EmpiricalDistribution:
 
         They are Dvoretzky, Kiefer and Wolfowitz's, with Massart's constant. The first row is for below the least value.
         """
-        values = np.append(-np.inf, self._distinct)
+        values = np.append(-np.inf, np.unique(self._sorted))
         shares, margin = self.cdf(values), self._margin(level)
         columns = {"cdf": shares, "lower": np.maximum(shares - margin, 0), "upper": np.minimum(shares + margin, 1)}
         return pd.DataFrame(columns, pd.Index(values, name=self._name))
@@ -67,22 +73,31 @@ class EmpiricalDistribution:
         )
         return Interval(((lower, upper),))
 
-    def likelihood(self, share: float = 0.5) -> Curve:
-        """A quantile's empirical likelihood, which steps at each value."""
-        share = checked_level(share, "share", 0.5)
+    def likelihood(self, target: float | str = 0.5) -> Curve:
+        """The empirical likelihood of the `"mean"`, or of the quantile at a share, which steps at each value."""
+        if isinstance(target, str) and checked_choice(target, "target other than a share", ("mean",)):
+            if not np.ptp(self._values):
+                raise NotApplicableError("The values are all alike, so nothing shows how far their mean may be out.")
+            return Curve(MeanShape(f"mean of {self._name}", self._values), "empirical")
+        share = checked_level(target, "share", 0.5)
         name = f"{'median' if share == 0.5 else f'{share:g} quantile'} of {self._name}"
-        return Curve(quantile_shape(name, self._distinct, self._counts, share), "empirical")
+        return Curve(quantile_shape(name, *np.unique(self._sorted, return_counts=True), share), "empirical")
 
-    def compare(self, share: Any = QUARTILES, k: float = 8, level: float = 0.95) -> Comparison:
-        """The empirical likelihood and the distribution-free interval of a quantile, or of each of a list."""
-        found, k = {}, checked_k(k)
-        for each in as_list(share) or QUARTILES:
-            curve, note = self.likelihood(each), "From the order statistics. It covers at least as often as stated."
-            lower, upper = self.interval(each, level)
-            exact = Row(curve.target, "frequentist", "exact", curve.estimate, lower, upper, level=level, note=note)
-            found[curve.target] = Shown(curve.target, [curve], [*likelihood_rows(curve, k, HULL), exact])
+    def compare(self, target: Any = QUARTILES, k: float = 8, level: float = 0.95) -> Comparison:
+        """The empirical likelihood and a confidence interval of a target as in `likelihood`, or of each of a list."""
+        found, k, level = {}, checked_k(k), checked_level(level)
+        for each in as_list(target) or QUARTILES:
+            curve = self.likelihood(each)
+            if isinstance(each, str):
+                method, note = "likelihood_ratio", "From the empirical likelihood. It covers less on few values."
+                lower, upper = curve.interval(np.exp(chdtri(1, 1 - level) / 2))
+            else:
+                method, note = "exact", "From the order statistics. It covers at least as often as stated."
+                lower, upper = self.interval(each, level)
+            row = Row(curve.target, "frequentist", method, curve.estimate, lower, upper, level=level, note=note)
+            found[curve.target] = Shown(curve.target, [curve], [*likelihood_rows(curve, k, HULL), row])
         used = (f"{self._name}: {self.size:,} values",)
-        return Comparison(Gathered(list(found.values()), Heading(f"Quantiles of {self._name}", self.__repr__, used)))
+        return Comparison(Gathered(list(found.values()), Heading(f"Distribution of {self._name}", self.__repr__, used)))
 
     def plot(self, level: float = 0.95, ax: "Axes | None" = None) -> "Axes":
         """Draw the distribution function within its band."""
@@ -103,9 +118,17 @@ def empirical(data: Any, column: str | None = None) -> EmpiricalDistribution:
         values = frames.column(frames.match_case(frames.as_frame(data), [column]), column)
     elif isinstance(data, pd.DataFrame) or np.ndim(data) != 1:
         raise ModelError("bk.empirical takes a list of values, or data and a column's name: bk.empirical(data, 'y').")
+    elif (
+        isinstance(data, np.ndarray)
+        and data.dtype.kind == "f"
+        and len(data)
+        and np.isfinite(np.ma.filled(data, np.nan)).all()
+    ):
+        # Making a Series would take longer than an interval does.
+        return EmpiricalDistribution(UNNAMED, np.array(data, dtype=float))
     else:
-        values = data if isinstance(data, pd.Series) else pd.Series(np.ma.filled(np.ma.array(data, object), None))
-        values = values.infer_objects().rename(getattr(data, "name", None) or "the values")
+        values = data if isinstance(data, pd.Series) else pd.Series(data).infer_objects()
+        values = values.rename(getattr(data, "name", None) or UNNAMED)
     if not len(values):
         raise DataError("There are no values. Check any filter that was applied to the data.")
-    return EmpiricalDistribution(str(values.name), frames.numbers(values))
+    return EmpiricalDistribution(str(values.name), frames.numbers(values).copy())

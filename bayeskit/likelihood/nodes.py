@@ -162,11 +162,6 @@ def value(node: Node, points: Array) -> Array:
     return node.at(points) if isinstance(node, Predictor) else node
 
 
-def has_kink(node: Node) -> bool:
-    """Whether the tree takes the magnitude of something that holds a parameter."""
-    return isinstance(node, Call) and (node.function == "abs" or any(map(has_kink, node.arguments)))
-
-
 def bounds(node: Node) -> Range:
     """A range that holds the tree's values at every point and in every row."""
     if isinstance(node, Call):

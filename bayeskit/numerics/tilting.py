@@ -1,5 +1,7 @@
 """Empirical likelihood's inner problem: the likeliest weights on some vectors that give them a mean of zero."""
 
+import math
+
 import numpy as np
 
 from bayeskit.numerics.arrays import Array
@@ -41,3 +43,23 @@ def tilts(vectors: Array, counts: Array) -> tuple[Array, Array]:
             active, tilt, own, vectors = active[is_going], tilt[is_going], own[is_going], vectors[is_going]
         scaled = vectors / own[:, None]
     return found, divisors
+
+
+def furthest_mean(values: Array, drop: float) -> float:
+    """The highest mean of standardised values under weights whose log-likelihood is within `drop` of equal ones.
+
+    Those weights are in proportion to 1 / (1 − t·value) for some t. Newton's method finds it from the drop's root.
+    """
+    count, pole, goal = len(values), 1 / float(values.max()), math.sqrt(2 * drop)
+    tilt = min(goal / math.sqrt(count), pole / 2)
+    for _ in range(MOST_STEPS):
+        weights = 1 / (1 - tilt * values)
+        total, squares, moment = float(weights.sum()), float(weights @ weights), float(weights @ values)
+        root = math.sqrt(max(2 * (count * math.log(total / count) - float(np.log(weights).sum())), 1e-300))
+        # The slopes in t of the drop and of the mean are both multiples of the weights' own variance.
+        spread = count * squares / total - total
+        step = (goal - root) * root * tilt / (spread or 1.0)
+        if abs(step) < 1e-5 * min(tilt, pole - tilt) or pole - tilt < 1e-14 * pole:
+            return moment / total + min(step, pole - tilt) * spread / (total * tilt**2)
+        tilt += min(max(step, -tilt / 2), 0.9 * (pole - tilt))
+    return moment / total

@@ -28,7 +28,9 @@ TABLES = {"meanings": Meaning, "statistics": Statistic, "sensitivities": Sensiti
 
 def write(path: Path, result: CurveTable | Record) -> None:
     tree = _curve_tree(result) if isinstance(result, CurveTable) else _comparison_tree(result)
-    tree.attrs["bayeskit_format"] = FORMAT_VERSIONS[tree.attrs["content"]]
+    # A curve that needs nothing of format 2 stays open to sites with an earlier release.
+    is_plain = isinstance(result, CurveTable) and not result.is_stepped
+    tree.attrs["bayeskit_format"] = 1 if is_plain else FORMAT_VERSIONS[tree.attrs["content"]]
     tree.attrs["checksum"] = _checksum(tree)
     write_atomically(path, bytes(tree.to_netcdf(engine="h5netcdf")))
 

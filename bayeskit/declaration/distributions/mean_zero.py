@@ -8,9 +8,9 @@ import numpy as np
 from bayeskit.declaration.components import numbered, own
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.evaluation import parameters_in
-from bayeskit.declaration.expressions import Column, Constant, Expression, as_expression
+from bayeskit.declaration.expressions import Apply, Column, Constant, Expression, as_expression, walk
 from bayeskit.declaration.ranges import REAL
-from bayeskit.errors import ModelError
+from bayeskit.errors import ModelError, NotApplicableError
 
 # The name of the one observation that holds them all.
 EQUATIONS = "the equations"
@@ -35,6 +35,15 @@ class MeanZero(Distribution):
         self.names = list(named)
         self.arguments = numbered("equation", named.values()) | numbered("instrument", given)
         self.domains = dict.fromkeys(self.arguments, REAL)
+
+    def require_smooth(self) -> None:
+        for name, equation in zip(self.names, own("equation", self.arguments), strict=True):
+            rough = (e for e in walk(equation) if isinstance(e, Apply) and e.operation in ("abs", "less", "at_most"))
+            for part in filter(parameters_in, rough):
+                raise NotApplicableError(
+                    f"The equation {name!r} must be smooth in its parameters, and {part} is not. Use a smooth "
+                    "function such as bk.tanh or, for a quantile, bk.empirical(values)."
+                )
 
     def lines(self) -> list[str]:
         instruments = ", ".join(map(str, own("instrument", self.arguments)))

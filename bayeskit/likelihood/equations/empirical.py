@@ -42,8 +42,8 @@ class OnEquations(Adjusted):
 
 def whitened(system: System, point: Array) -> System:
     """The combinations of the equations whose sums have unit variance at this point, and no covariance."""
-    vectors, counts = system.at(point[None]).vectors[0], system.units.counts
-    sizes = np.sqrt(vectors**2 @ counts)
+    values, counts = system.at(point[None]), system.units.counts
+    vectors, sizes = values.vectors[0], values.sizes
     found = whiten([(np.arange(system.count), vectors.T, counts)], sizes)
     if found.null.size or np.abs(found.basis * sizes[:, None]).max() > 1 / NO_SPREAD:
         raise NotApplicableError(

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from bayeskit.declaration.components import own
+from bayeskit.declaration.distributions.mean_zero import EQUATIONS, MeanZero
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.model import Declaration
-from bayeskit.errors import DataError, ModelError, NotApplicableError, listing
+from bayeskit.errors import DataError, ModelError, listing
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.equations.systems import Part, System
 from bayeskit.likelihood.independent import IndependentUnits
@@ -33,6 +35,7 @@ class EquationProblem(Problem):
                 f"Estimating equations take parameters that are real, positive or bounded, and "
                 f"{listing(unfit or [each.name for each in declaration.deviations])} is not. Use bk.Model."
             )
+        cast("MeanZero", declaration.observations[EQUATIONS].distribution).require_smooth()
         super().__init__(declaration)
 
     def _lowered_terms(self) -> tuple[list[Term], range]:
@@ -53,11 +56,6 @@ class EquationProblem(Problem):
         trees = own("equation", term.arguments)
         if any(isinstance(leaf, nodes.Total) for leaf in nodes.leaves(*trees)):
             raise ModelError("An equation is about one row, so bk.mean or bk.sum in it may hold only data.")
-        for tree in (tree for tree in trees if nodes.has_kink(tree)):
-            name = self.declaration.observations[term.name].distribution.names[trees.index(tree)]  # type: ignore[attr-defined]
-            raise NotApplicableError(
-                f"The equation {name!r} is not smooth in its parameters. For a quantile, use bk.empirical(values)."
-            )
         terms = [replace(term, distribution=Normal, arguments={"mu": tree, "sigma": ONE}) for tree in trees]
         return RowObjective(terms, self.layout, range(0))
 

@@ -126,12 +126,36 @@ class Values:
         self._system, self._batch = system, len(points)
         self._arguments = [[each.at(points) for each in part.predictors] for part in system.parts]
         self._residuals = [part.residuals(own) for part, own in zip(system.parts, self._arguments, strict=True)]
-        vectors = np.zeros((len(points), system.count, len(system.units.counts)))
-        for part, (residuals, _) in zip(system.parts, self._residuals, strict=True):
+
+    def _factored(self) -> Iterator[tuple[Part, Predictor, Array]]:
+        for part, (residuals, _) in zip(self._system.parts, self._residuals, strict=True):
             for factor, residual in zip(part.factors, residuals, strict=True):
-                own = slice(None) if len(factor.columns) == system.count else factor.columns
-                vectors[:, own] += part.by_unit(np.atleast_2d(residual)[:, None] * part.design(factor))
-        self.vectors = vectors if system.mixing is None else system.mixing @ vectors
+                yield part, factor, np.broadcast_to(residual, (self._batch, part.rows))
+
+    @cached_property
+    def vectors(self) -> Array:
+        system = self._system
+        pieces = [(f.columns, part.by_unit(own[:, None] * part.design(f))) for part, f, own in self._factored()]
+        vectors = pieces[0][1]
+        if len(pieces) > 1 or len(pieces[0][0]) < system.count:
+            vectors = np.zeros((self._batch, system.count, len(system.units.counts)))
+            for columns, piece in pieces:
+                vectors[:, columns] += piece
+        return vectors if system.mixing is None else system.mixing @ vectors
+
+    @cached_property
+    def sums(self) -> Array:
+        """Those of the `vectors` over the units, which take far less memory."""
+        system = self._system
+        sums = np.zeros((self._batch, system.count))
+        for part, factor, residual in self._factored():
+            sums[:, factor.columns] += (residual * part.by_row(system.units.counts)) @ part.design(factor).T
+        return sums if system.mixing is None else sums @ system.mixing.T
+
+    @property
+    def sizes(self) -> Array:
+        """At a batch of one point, the root of each equation's sum of squares."""
+        return np.sqrt(np.einsum("eu,eu,u->e", self.vectors[0], self.vectors[0], self._system.units.counts))
 
     def _loadings(self, part: Part, tilts: Array) -> list[Array]:
         mixing = self._system.mixing
@@ -152,7 +176,7 @@ class Values:
 
     def unit_gradients(self, tilt: Array) -> Array:
         """That of each unit's tilted equations, with axes (coordinate, unit)."""
-        gradients = np.zeros((self._system.size, self.vectors.shape[-1]))
+        gradients = np.zeros((self._system.size, len(self._system.units.counts)))
         for part, predictor, slopes in self._tilted_slopes(tilt[None]):
             gradients[predictor.columns] += part.by_unit(slopes * part.design(predictor))
         return gradients
