@@ -48,7 +48,7 @@ class Shortcut:
             if self.objective.has_few_rows:
                 for point, contrast in zip(points.reshape(-1, len(axis)), np.tile(contrasts, (2, 1)), strict=True):
                     point += np.nan if self._has_higher_ridge(point, contrast, position) else 0.0
-        if self.objective.has_mirrors:
+        if self.objective.has_rivals:
             values = self.summit.value - np.broadcast_to(drop, len(contrasts))
             for side, index in np.argwhere(np.isfinite(points).all(axis=-1)):
                 point, contrast = points[side, index], contrasts[index]

@@ -5,16 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from bayeskit.errors import NotApplicableError
+from bayeskit.likelihood.equations.reweighting import reweighted_roots
 from bayeskit.likelihood.equations.systems import System, Values
 from bayeskit.likelihood.objective import Adjusted, Objective
 from bayeskit.numerics.arrays import Array, spans
 from bayeskit.numerics.arrow import Arrow, inverse_root
-from bayeskit.numerics.newton import Local
+from bayeskit.numerics.newton import Level, Local
 from bayeskit.numerics.tilting import tilts
 from bayeskit.numerics.whitening import whiten
 
 # Points are taken together in batches of about this many numbers.
 BATCH = 200_000
+# With fewer units than this for each equation, a profile may have another ridge, on which other units are heavy.
+FEW_UNITS, MOST_SEARCHED = 15, 12
+# Such ridges are sought down to this log-likelihood, and so many are followed up.
+DEEPEST_SEARCH, RIVALS = 12.0, 3
 # Equations whose spread in some direction is below this share of their size do not vary in it.
 NO_SPREAD = 1e-7
 
@@ -67,6 +72,8 @@ class Empirical(OnEquations):
         super().__init__(base, whitened(system, start), start)
         # Equations that differ from unit to unit only by a constant, as a mean's do, have a concave likelihood.
         self.unimodal = system.is_a_shift
+        is_few = float(self.counts.sum()) < FEW_UNITS * system.count and system.count <= MOST_SEARCHED
+        self.has_rivals = not self.unimodal and 1 < self.size == system.count and is_few
 
     def inside(self, points: Array) -> Array:
         """The first point if it has any likelihood, and otherwise the likeliest."""
@@ -93,3 +100,16 @@ class Empirical(OnEquations):
         moves = inverse_root(bent @ vectors.T)[0].T @ (values.jacobian(weights) - bent @ slopes.T)
         information = values.hessian(tilt, weights) - (slopes * (weights / divisors)) @ slopes.T + moves.T @ moves
         return Local(-float(np.log(divisors) @ self.counts), -slopes @ weights, Arrow.of(information))
+
+    def rivals(self, point: Array, value: float, level: Level) -> Array:
+        """Roots for other weights of this likelihood that carry the target further, drawn back to the level."""
+        if not self.has_rivals or value < -DEEPEST_SEARCH:
+            return super().rivals(point, value, level)
+        side = np.sign(level.height - level.value(self.start))
+        ends = reweighted_roots(self.system, self.start, side * level.function(point).gradient, -value)
+        margin = 1e-5 * abs(level.height - level.value(self.start))
+        beyond = np.nan_to_num([side * (level.value(end) - level.height) for end in ends], nan=0.0)
+        found = []
+        for end in (ends[index] for index in np.argsort(-beyond)[:RIVALS] if beyond[index] > margin):
+            found.append(level.restore(end, (end - self.start) / (level.value(end) - level.value(self.start))))
+        return np.reshape([each for each in found if each is not None], (-1, self.size))

@@ -24,7 +24,7 @@ from bayeskit.numerics.newton import Frame, Level, Local, Smooth
 class MixedObjective(Objective):
     """`find_starts` gives its starts, and `best_singular` the highest value with each effect's covariance singular."""
 
-    has_mirrors, unimodal, levels = True, False, 0
+    has_mirrors, has_rivals, unimodal, levels = True, True, False, 0
     advice = (
         "An SD may be running off to infinity, as when the effects and a column together predict every outcome. "
         "Simplify the model, or use sample(), whose priors keep it finite."

@@ -93,7 +93,8 @@ class WithTotal(Objective):
         anchor = sample.summits[0].anchor
         self._begin_at(anchor.point)
         if isinstance(base, MixedObjective):
-            self.enough_gain, self._errors = 1e-8, np.linalg.norm(base.free(anchor.solver.root.T), axis=0)
+            self.has_rivals, self.enough_gain = True, 1e-8
+            self._errors = np.linalg.norm(base.free(anchor.solver.root.T), axis=0)
 
     def _begin_at(self, point: Array) -> None:
         mean, variance = self._moments.local(point)
