@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracles import empirical_limits
@@ -97,6 +97,8 @@ def test_quasi_likelihood_is_rs(case):
         assert_allclose(fit.se, case["se"], rtol=1e-6)
 
 
+@example(1060, 1.0)  # This and the next have their limit on a second ridge.
+@example(49832, 1.0)
 @given(st.integers(0, 10**6), st.sampled_from([1e-6, 1.0, 1e7]))
 def test_empirical_limits_are_the_extremes_over_the_weights(seed, unit):
     rng = np.random.default_rng(seed)
@@ -104,13 +106,15 @@ def test_empirical_limits_are_the_extremes_over_the_weights(seed, unit):
     x = rng.normal(size=count)
     y = x + rng.gamma(2, size=count)
     slope = bk.formula("y ~ x", {"x": x / unit, "y": y * unit}).likelihood("x", kind="empirical").interval()
-    expected = empirical_limits(lambda w: np.cov(x, y, aweights=w)[0, 1] / np.cov(x, aweights=w), count, 8)
-    assert_allclose(np.array(list(slope)) / unit**2, expected, atol=1e-5)
+    slope = np.array(list(slope)) / unit**2
+    expected = empirical_limits(lambda w: np.cov(x, y, aweights=w)[0, 1] / np.cov(x, aweights=w), count, 8, slope)
+    assert_allclose(slope, expected, atol=1e-5)
     z, shape, rate = np.exp(y / 4), bk.positive("shape"), bk.positive("rate")
     moments = bk.equations(mean=z * unit - shape / rate, square=(z * unit) ** 2 - shape * (shape + 1) / rate**2)
     assert moments.fit().estimates["shape"] == pytest.approx(z.mean() ** 2 / z.var())
-    expected = empirical_limits(lambda w: np.log((w @ z) ** 2 / (w @ (z - w @ z) ** 2)), count, 8)
-    assert_allclose(np.log(list(moments.likelihood("shape", kind="empirical").interval())), expected, atol=1e-5)
+    logs = np.log(list(moments.likelihood("shape", kind="empirical").interval()))
+    expected = empirical_limits(lambda w: np.log((w @ z) ** 2 / (w @ (z - w @ z) ** 2)), count, 8, logs)
+    assert_allclose(logs, expected, atol=1e-5)
 
 
 def test_the_empirical_likelihood_is_zero_outside_the_hull_and_says_so():
@@ -224,14 +228,43 @@ def test_other_roots_are_mentioned_and_a_start_chooses():
         assert "other roots" in " ".join(fit.notes)
 
 
+def test_normal_equations_need_no_start():
+    data, top, half = bk.example("puromycin"), bk.positive("top"), bk.positive("half")
+    share = bk.col("conc") / (half + bk.col("conc"))
+    residual = bk.col("rate") - top * share
+    fit = bk.equations(data, by_top=residual * share, by_half=residual * top * share / (half + bk.col("conc"))).fit()
+    model = bk.Model(data, rate=bk.Normal(top * share, bk.positive("sigma")).observe("rate"))
+    assert_allclose(fit.estimates, model.fit().estimates[:2], rtol=1e-6)
+    assert_allclose(fit.se, model.fit("robust").se[:2], rtol=1e-5)
+
+
+def test_a_bootstrap_of_equations_is_that_of_the_model(births):
+    written = bk.equations(births, mean=bk.col("lwt") - bk.real("Intercept"))
+    found = [each.bootstrap("Intercept", replicates=20, seed=1).se for each in (written, bk.formula("lwt ~ 1", births))]
+    assert found[0] == pytest.approx(found[1])
+
+
+def test_likely_slips_are_pointed_out():
+    data = bk.example("ohio").assign(day=lambda d: 30 * d.age + d.id, first=lambda d: 1 * (d.id == 400), share=0.3)
+    with pytest.warns(bk.DataWarning, match="visit's number"):
+        bk.formula("resp ~ smoke", data, "bernoulli", cluster="id", correlation="ar1", time="day")
+    with pytest.warns(bk.DataWarning, match="number of successes"):
+        bk.formula("share ~ smoke", data, "quasibinomial", weights="id")
+    for kind in ("gee", "robust"):
+        for term, is_lone in (("first", True), ("smoke", False)):
+            fit = bk.formula(f"resp ~ {term}", data, cluster="id", correlation="exchangeable").fit(kind)
+            assert ("rests on one cluster" in repr(fit).replace("\n   ", "")) == is_lone
+
+
 def test_what_cannot_be_done_is_refused_with_its_cause():
     y, a, b, ohio = np.array([1.0, 4, 2, 8, 5]), bk.real("a"), bk.real("b"), bk.example("ohio")
     clustered = {"family": "bernoulli", "cluster": "id"}
     for ask, message in [
         (lambda: bk.equations(), "Give each equation a name"),
         (lambda: bk.equations(mean=y), "holds a parameter"),
+        (lambda: bk.equations(mean=y - a, log=bk.log(a) - b), "derive"),
         (lambda: bk.equations(mean=y - a, instruments=[b]), "must be data"),
-        (lambda: bk.equations(mean=y - a * b).fit(), "cannot determine 2"),
+        (lambda: bk.equations(mean=y - a * b).fit(), "2 parameters need"),
         (lambda: bk.equations(mean=y - a, again=2 * (y - a)).fit(), "One may repeat"),
         (lambda: bk.equations(mean=y + bk.positive("a")).fit(), "No solution"),
         (lambda: bk.equations(median=(y < a) - 0.5).fit(), "bk.empirical"),

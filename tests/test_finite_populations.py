@@ -12,6 +12,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import bayeskit as bk
+from bayeskit.declaration.distributions.beta import BetaByMean
+from bayeskit.declaration.distributions.gamma import GammaByMean
+from bayeskit.declaration.evaluation import evaluate
 
 REFERENCE = Path(__file__).parent / "reference"
 SURVEYS = json.loads((REFERENCE / "estimating_r.json").read_text())["survey"]
@@ -248,6 +251,35 @@ def test_all_in_one_table_that_saves(tmp_path):
         assert "total of y" in again.save(tmp_path / "result.html").read_text()
 
 
+def test_a_columns_mean_stays_that_of_the_sample():
+    (sample, rest), x = villages(), bk.col("x")
+    rest, vague = rest.assign(x=rest.x + 3), bk.Flat()
+    mean = bk.real("a", prior=vague) + bk.real("b", prior=vague) * (x - bk.mean(x))
+    centred, plain = bk.Model(sample, y=bk.Normal(mean, 1).observe("y")), bk.formula("y ~ x", sample, sigma=1)
+    assert_allclose(centred.fit().predict(rest), plain.fit().predict(rest))
+    assert centred.likelihood("average(x=2)").estimate == pytest.approx(plain.likelihood("average(x=2)").estimate)
+    curve, draws = plain.population(rest).likelihood(), centred.population(rest).draws("total", centred.conjugate(), 1)
+    assert_allclose(list(centred.population(rest).likelihood().interval()), list(curve.interval()))
+    assert_allclose([draws.mean(), draws.std()], [curve.estimate, curve.se], atol=0.06 * curve.se)
+
+
+MOMENTS = [
+    bk.Bernoulli(0.3), bk.Binomial(7, 0.3), bk.BetaBinomial(7, 2, 3), bk.Poisson(2.5), bk.NegativeBinomial(3, 2),
+    bk.Geometric(0.3), bk.ZeroInflatedPoisson(0.6, 3), bk.Normal(1, 2), bk.HalfNormal(2), bk.StudentT(12, 1, 2),
+    bk.Laplace(1, 2), bk.Logistic(1, 2), bk.Uniform(1, 4), bk.Beta(2, 3), bk.Gamma(2, 3), bk.Exponential(3),
+    bk.ShiftedExponential(3, 1), bk.LogNormal(1, 0.4), bk.Weibull(1.5, 2), GammaByMean(2, 3), BetaByMean(0.3, 5),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("law", MOMENTS, ids=lambda law: type(law).__name__)
+def test_moments_and_sums_are_those_of_draws(law):
+    mean, variance = (evaluate(each, {})[0] for each in law.moments())
+    for count, each in ((1, law), (5, law.summed(5.0))):
+        if each is not None:
+            draws = each.draw(np.random.default_rng(1), 200_000, *(evaluate(e, {}) for e in each.arguments.values()))
+            assert_allclose([draws.mean(), draws.var()], [count * mean, count * variance], rtol=0.025)
+
+
 def test_basus_elephants():
     story = runpy.run_path(str(Path(__file__).parents[1] / "models" / "basus_elephants.py"))
     truth, herd = story["herd"].tonnes.sum(), story["herd"]
@@ -271,6 +303,7 @@ def test_a_faulty_population_is_named():
         (lambda: model.population(rest[:0]), "No unit is left"),
         (lambda: model.population(rest).likelihood("sum"), "Choose from 'total', 'mean'"),
         (lambda: model.population(rest).compare(designs=bk.survey(sample, "y", size=99)), "come to 110"),
+        (lambda: model.population(rest).compare(designs=bk.survey(sample, "x", size=110)), "design is of 'x'"),
         (lambda: bk.formula("log(cases + 1) ~ x", sample).population(rest), "not that of the outcome"),
         (lambda: bk.formula("cases ~ x", sample, "quasipoisson").population(rest), "only moments"),
         (lambda: bk.formula("cases ~ (1|g) + (1|h)", sample, "poisson").population(rest).likelihood(), "one grouping"),

@@ -67,7 +67,8 @@ class Methods:
         return rows
 
     def _bootstrap(self, problem: Problem, target: Target, default: Curve) -> Bootstrap:
-        problem.require_declared("A bootstrap")
+        if not problem.declaration.is_equations:
+            problem.require_declared("A bootstrap")
         assert self.run is not None
         scheme = scheme_of(problem, target, default.kind, None, None, (None, None))
         return Bootstrap(scheme, default.estimate, self.run, self.replicates)

@@ -119,7 +119,8 @@ class Curve:
         return ax
 
     def __repr__(self) -> str:
-        title = f"{self.kind.capitalize()} likelihood of {self.target}"
+        kind = self.kind.upper() if self.kind in ("gee", "gmm") else self.kind.capitalize()
+        title = f"{kind} likelihood of {self.target}"
         return f"{title}: estimate {self.estimate:.6g}, 1/8 interval {self.interval()}"
 
     def _repr_html_(self) -> str:

@@ -1,27 +1,21 @@
 """A model that is only estimating equations."""
 
-from functools import cached_property
 from typing import Any, NoReturn
 
 from bayeskit.api.declared import Declared
 from bayeskit.declaration.model import declare_equations
-from bayeskit.likelihood.equations.problem import EquationProblem
 from bayeskit.tables.frames import Data
 
 
 class Equations(Declared):
     """Estimating equations with their data, from `bk.equations`. Its kinds are `gmm`, the default, and `empirical`."""
 
-    @cached_property
-    def _problem(self) -> EquationProblem:
-        return EquationProblem(self._declaration)
-
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
         raise AttributeError(
             f"Estimating equations have no {name!r}: they have fit, likelihood, kinds, test, confidence, compare, "
-            "derive and with_data. A posterior, a plan or a simulation needs a distribution, from bk.Model."
+            "bootstrap, derive and with_data. A posterior, a plan or a simulation needs a distribution, from bk.Model."
         )
 
 

@@ -89,4 +89,5 @@ def _note(problem: Problem, curve: Curve) -> str:
         return "Takes no account of the clusters."
     is_remarked = np.isnan(curve.se) or not problem.is_declared or curve.kind == "empirical"
     notes = ["By Laplace's approximation." * problem.is_by_laplace, curve._shape.note * bool(is_remarked)]
+    notes.append(kinds.robust.lone_cluster_note(problem, kinds.KINDS[curve.kind]))
     return " ".join(filter(None, notes))

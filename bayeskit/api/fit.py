@@ -91,6 +91,7 @@ class Fit:
             ("No estimate, since many values are equally likely", self._estimable & is_missing),
         ]
         notes = [self._fitted.separation_note(self._likelihood), self._likelihood.remark]
+        notes.append(kinds.robust.lone_cluster_note(self._problem, self._main))
         if self._problem.declaration.has_clusters and not self._main.allows_clusters:
             notes.append("This fit takes no account of the clusters. For one that does, ask for kind='robust'.")
         notes += [f"{finding}: {listing(self._names[chosen])}." for finding, chosen in findings if chosen.any()]

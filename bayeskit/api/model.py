@@ -17,9 +17,8 @@ from bayeskit.declaration.model import Declaration, declare_named
 from bayeskit.declaration.populations import census
 from bayeskit.errors import (
     ModelError,
+    NotApplicableError,
 )
-from bayeskit.likelihood.mixed.problem import problem_of
-from bayeskit.likelihood.problem import Problem
 from bayeskit.results.evidence import BayesFactor, Evidence
 from bayeskit.results.sufficient import Sufficient
 from bayeskit.tables.frames import Data
@@ -47,10 +46,6 @@ class Model(Repeatable):
 
     def __init__(self, data: Data = None, /, **named: Any) -> None:
         self.__dict__["_declaration"] = declare_named(data, named)
-
-    @cached_property
-    def _problem(self) -> Problem:
-        return problem_of(self._declaration)
 
     @cached_property
     def _stated(self) -> Declaration:
@@ -116,6 +111,10 @@ class Model(Repeatable):
         A censored model needs `censoring`, the end of each row's follow-up: a time, a column or a distribution.
         A Cox model also needs `baseline`, the distribution of a time whose hazard ratio is one.
         """
+        if self._declaration.correlation not in (None, "independent"):
+            raise NotApplicableError(
+                "A working correlation does not say how to draw a cluster's rows. Declare a random effect instead."
+            )
         return self._of(simulation.simulate(self._declaration, values, generator(seed), censoring, baseline))
 
     def sufficient(self) -> Sufficient:

@@ -13,7 +13,7 @@ from bayeskit.api.records import Gathered, Heading
 from bayeskit.api.survey import chosen_targets, design_rows, labelled
 from bayeskit.declaration.description import rows_used
 from bayeskit.declaration.populations import TARGETS, Census
-from bayeskit.errors import DataError, ModelError, NotApplicableError
+from bayeskit.errors import ConvergenceError, ModelError, NotApplicableError
 from bayeskit.likelihood.population.predictive import Predictive
 from bayeskit.numerics.arrays import Array
 from bayeskit.results.comparison import Row
@@ -82,11 +82,8 @@ class Population:
         """
         k, level, surveys, chosen = checked_k(k), checked_level(level), labelled(designs), chosen_targets(target)
         checked_options("compare", sampling, SAMPLING_OPTIONS)
-        for survey in (each for _, each in surveys if each._is_size_known and abs(each.size / self.size - 1) > 1e-9):
-            raise DataError(
-                f"The design is of a population of {survey.size:,.10g}, but the model's rows and the rest come to "
-                f"{self.size:,.10g}. The rest should hold each unit that was not sampled, once."
-            )
+        for _, survey in surveys:
+            survey._require_of(self._census)
         found = [self._by_likelihood(each, k, posterior) for each in chosen]
         tree = self._add_posteriors(dict(zip(chosen, found, strict=True)), level, seed, sampling) if posterior else None
         for each, findings in zip(chosen, found, strict=True):
@@ -104,7 +101,7 @@ class Population:
         name = self._name(target)
         try:
             curve = self.likelihood(target)
-        except NotApplicableError as reason:
+        except (NotApplicableError, ConvergenceError) as reason:
             if not may_lack:
                 raise
             return Shown(name, [], [Row(name, "likelihood", "predictive", k=k, note=str(reason))])

@@ -1,4 +1,4 @@
-"""The questions that are answered by repeating a study, which only a declared model can do."""
+"""The questions that are answered by repeating a study, which needs a distribution to draw from."""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from bayeskit.api.arguments import (
     as_list,
-    checked_choice,
     checked_count,
     checked_k,
     checked_level,
@@ -14,18 +13,15 @@ from bayeskit.api.arguments import (
     numbers,
     run_of,
 )
-from bayeskit.api.bootstrap import SCHEMES, Bootstrap
 from bayeskit.api.calibration import PILOTS, Calibration, Trial, prepared
 from bayeskit.api.confidence_rows import Methods
 from bayeskit.api.declared import Declared
-from bayeskit.api.findings import curve_of
 from bayeskit.api.plan import Plan, hypotheses_of
 from bayeskit.declaration import targets
 from bayeskit.declaration.distributions.base import Distribution
 from bayeskit.declaration.evaluation import evaluate
 from bayeskit.declaration.simulation import one_row_each, simulated_values
 from bayeskit.errors import ModelError
-from bayeskit.frequentist.resampling import USUAL_REPLICATES, scheme_of
 from bayeskit.planning.designs import design_of, on_design
 from bayeskit.planning.planner import Planner
 from bayeskit.replicates.studies import Study
@@ -70,32 +66,6 @@ class Repeatable(Declared):
         hypotheses = hypotheses_of(declaration, target, (null, alternative), k, truth)
         sizes, run = design_of(declaration, shares, censoring, baseline), run_of(seed, workers, progress)
         return Plan(Planner(sizes, hypotheses, kind, run, checked_replicates(replicates), simulate))
-
-    def bootstrap(
-        self,
-        target: Any,
-        resample: str | None = None,
-        replicates: int = USUAL_REPLICATES,
-        seed: Any = None,
-        *,
-        cluster: Any = None,
-        kind: str | None = None,
-        censoring: Any = None,
-        baseline: Distribution | None = None,
-        workers: int | None = None,
-        progress: bool | None = None,
-    ) -> Bootstrap:
-        """A target's estimate in resampled `rows` or `clusters`, or in `parametric` draws from the fit.
-
-        The default is `parametric` for a mixed model or for very few rows; `clusters` with `strata()` or `cluster`,
-        a column or labels; and otherwise `rows`.
-        """
-        name = resample and checked_choice(resample, "way to resample", SCHEMES)
-        count, run = checked_replicates(replicates) or USUAL_REPLICATES, run_of(seed, workers, progress)
-        wanted = targets.target(self._declaration, target)
-        curve = curve_of(self._problem, wanted, kind)
-        scheme = scheme_of(self._problem, wanted, curve.kind, name, cluster, (censoring, baseline))
-        return Bootstrap(scheme, curve.estimate, run, count)
 
     def calibrate(
         self,

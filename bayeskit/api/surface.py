@@ -31,7 +31,7 @@ class Surface:
 
     def __init__(self, problem: Problem, kind: Kind, targets: list[Target]) -> None:
         if kind.is_adjusted:
-            raise NotApplicableError("The robust adjustment belongs to one target at a time.")
+            raise NotApplicableError("Its adjustment to the sandwich variance belongs to one target at a time.")
         problem = problem.about(*targets)
         self._likelihood, self.kind = kind.joint(problem), kind.name
         self.targets = targets[0].name, targets[1].name

@@ -10,7 +10,7 @@ from bayeskit.api.arguments import as_list, checked_choice, checked_level
 from bayeskit.api.comparison import Comparison
 from bayeskit.api.findings import Shown
 from bayeskit.api.records import Gathered, Heading
-from bayeskit.declaration.populations import TARGETS
+from bayeskit.declaration.populations import TARGETS, Census
 from bayeskit.errors import DataError, ModelError
 from bayeskit.frequentist.surveys import Design, checked_joint, stages_of, weights_of
 from bayeskit.numerics.arrays import Array
@@ -64,6 +64,18 @@ class Survey:
         ]
         lines = tuple(repr(survey) for _, survey in surveys)
         return Comparison(Gathered(found, Heading(f"Survey of {self._name}", lambda: "\n".join(lines), lines)))
+
+    def _require_of(self, census: Census) -> None:
+        names = {census.name.casefold(), str(census.written.values).casefold()}
+        if self._name.casefold() not in names and not np.array_equal(self._values, census.observed.outcomes):
+            raise DataError(
+                f"The design is of {self._name!r}, but the model is of {census.name!r}. Survey that column."
+            )
+        if self._is_size_known and abs(self.size / census.size - 1) > 1e-9:
+            raise DataError(
+                f"The design is of a population of {self.size:,.10g}, but the model's rows and the rest come to "
+                f"{census.size:,.10g}. The rest should hold each unit that was not sampled, once."
+            )
 
     def __repr__(self) -> str:
         first = self._design.stages[0]

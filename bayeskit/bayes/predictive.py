@@ -48,7 +48,7 @@ def on_new_rows(
         seen = effect.groups.codes_on(data)[moved.groups.first_rows]
         for name, fresh in fresh_deviations(moved, values, rng).items():
             values[name] = np.where(seen >= 0, values[name][..., seen], fresh)
-    return replace(declaration, data=data, effects=tuple(effects)), values
+    return replace(declaration, data=data, effects=tuple(effects), home=declaration.data), values
 
 
 def bare(written: Observation) -> Observation:
@@ -92,15 +92,21 @@ def outcome_draws(declaration: Declaration, observed: Observed, values: Values, 
 
 def total_draws(declaration: Declaration, census: Census, values: Values, rng: np.random.Generator) -> Array:
     """The sum of a new outcome for each unit that was not sampled, by chain and draw."""
-    if count_of(values) * (units := int(census.counts.sum())) > MOST_TOTALLED:
+    counts = census.counts
+    is_summed = census.written.distribution.summed(1.0) is not None
+    if count_of(values) * (drawn := len(counts) if is_summed else int(counts.sum())) > MOST_TOTALLED:
         raise ModelError(
-            f"{count_of(values):,} draws for {units:,} units is past the limit of {MOST_TOTALLED:,} outcomes. "
+            f"{count_of(values):,} draws for {drawn:,} units is past the limit of {MOST_TOTALLED:,} outcomes. "
             "Sample fewer with draws=, or leave the posterior out."
         )
-    rows, totals = np.repeat(np.arange(len(census.counts)), census.counts.astype(int)), []
-    for batch in in_batches(values, max(units // 8, 1), least=1):
+    totals = []
+    for batch in in_batches(values, max(drawn // 8, 1), least=1):
         on_rest, own = on_new_rows(declaration, census.rest, {name: v[None] for name, v in batch.items()}, rng)
-        observed = on_rows(uncollected(on_rest, census.name, len(census.counts)), rows)
+        observed = uncollected(on_rest, census.name, len(counts))
+        if (summed := observed.distribution.summed(Constant(counts))) is not None:
+            observed = replace(observed, distribution=summed)
+        else:
+            observed = on_rows(observed, np.repeat(np.arange(len(counts)), counts.astype(int)))
         totals.append(outcome_draws(on_rest, observed, own, rng)[0].sum(axis=-1))
     return joined(totals, values)
 

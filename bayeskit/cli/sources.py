@@ -70,7 +70,8 @@ def model_of(options: argparse.Namespace) -> "BaseModel":
     model = _declared(options)
     if not (options.quadrature is not None or options.prior or options.derive):
         return model
-    model._problem.require_declared("Each of --quadrature, --prior and --derive")
+    if options.quadrature is not None or options.prior or not model._declaration.is_equations:
+        model._problem.require_declared("Each of --quadrature, --prior and --derive")
     declared = cast("Model", model)
     if options.quadrature is not None:
         declared = declared.with_quadrature(options.quadrature)

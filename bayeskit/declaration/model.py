@@ -50,6 +50,7 @@ class Declaration:
 
     `quadrature` is the number of nodes on each axis by which to integrate the effects out, if the user has fixed it.
     `earlier` is the model whose exact posterior gave this one its priors, if one did.
+    `home` holds the rows that were fitted, if `data` are others that are to be predicted.
     """
 
     data: pd.DataFrame | None
@@ -61,9 +62,11 @@ class Declaration:
     effects: tuple[Effect, ...] = ()
     quadrature: int | None = None
     earlier: "Declaration | None" = None
+    home: pd.DataFrame | None = None
 
     def resolver(self, data: pd.DataFrame | None = None, groups: bool = True) -> Resolver:
-        return Resolver(self.data if data is None else data, self.parameters, self.observations, self.effects, groups)
+        data, home = self.data if data is None else data, self.data if self.home is None else self.home
+        return Resolver(data, self.parameters, self.observations, self.effects, groups, home)
 
     @property
     def deviations(self) -> list[Parameter]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_string_dtype
 
 from bayeskit.declaration.censoring import End, Window, incomplete_pieces
 from bayeskit.declaration.components import own
@@ -16,7 +17,7 @@ from bayeskit.declaration.expressions import Column, Constant, Expression, Sever
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.ranges import BINARY, NONNEGATIVE, Range
 from bayeskit.declaration.resolution import Resolver, common_shape
-from bayeskit.errors import DataError, ModelError, NotApplicableError
+from bayeskit.errors import DataError, DataWarning, ModelError, NotApplicableError, listing, warn
 from bayeskit.numerics.arrays import Array
 from bayeskit.tables import frames
 
@@ -114,16 +115,26 @@ def _labels(observed: Observed, written: Expression, noun: str, resolver: Resolv
 def _visits(observed: Observed, time: Expression, resolver: Resolver) -> Array:
     assert observed.clusters is not None
     column = frames.column(resolver.data, time.name) if isinstance(time, Column) else None
-    if column is not None and not isinstance(column.dtype, pd.CategoricalDtype):
-        frames.numbers(column)  # Words would sort "week 10" before "week 2".
+    if column is not None and is_string_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype):
+        raise DataError(
+            f"Column {column.name!r} holds words, whose order is unknown: {listing(column.unique(), 4)}. "
+            "Number the visits, or give their order with levels=."
+        )
     visits = _labels(observed, time, "times", resolver).codes.astype(np.int64)
-    is_repeat = pd.Index(observed.clusters.codes.astype(np.int64) * (visits.max() + 1) + visits).duplicated()
+    places = observed.clusters.codes.astype(np.int64) * 2 * (last := visits.max() + 1) + visits
+    is_repeat, gaps = pd.Index(places).duplicated(), np.diff(np.sort(places))
     if is_repeat.any():
         row = int(is_repeat.argmax())
         raise DataError(
             f"Cluster {str(observed.clusters[row])!r} has two rows at one value of {time}, the second at "
             f"{frames.place(None if column is None else column.index, row)}. Give each visit one row, or check that "
             "no two subjects share a label."
+        )
+    if (gaps < last).any() and (usual := np.median(gaps[gaps < last])) > 2:
+        warn(
+            f"Each distinct value of {time} counts as a visit, so a cluster's rows are typically {usual:,.0f} visits "
+            "apart. If they are each subject's own dates or ages, give the visit's number instead.",
+            DataWarning,
         )
     return visits
 

@@ -62,8 +62,8 @@ def census(declaration: Declaration, rest: Any, count: str | None, observation: 
     if isinstance(rest, Integral):
         if used or int(rest) < 1 or count is not None:
             raise ModelError(
-                f"The rest may be a number only if it is at least 1 and the model reads no column, not {rest} with "
-                f"{len(used)} columns. Give a frame with a row for each unit that was not sampled, or with count=."
+                "The rest may be a number only if that is at least 1 and the model reads no column. Give a frame with "
+                "a row for each unit that was not sampled, or with count=."
             )
         return Census(declaration, name, pd.DataFrame(index=[0]), np.array([float(rest)]))
     frame = frames.match_case(own_frame(rest, arguments), [count] if count else [])

@@ -67,6 +67,7 @@ class Resolver:
 
     Among `rows`, a `by=` parameter stands for its value in each row; elsewhere for one value a level. Without
     `groups`, no row belongs to a known group, and the deviations are only there to be averaged over or set to zero.
+    A mean or sum of columns is always of the model's own rows, which are those of `home` if it is given.
     """
 
     def __init__(
@@ -76,9 +77,10 @@ class Resolver:
         observations: Mapping[str, Observation],
         effects: Sequence[Effect] = (),
         groups: bool = True,
+        home: pd.DataFrame | None = None,
     ) -> None:
         self.data, self.parameters, self.observations = data, parameters, observations
-        self.effects, self._groups = effects, groups
+        self.effects, self._groups, self._home = effects, groups, data if home is None else home
         self._done: dict[tuple[Any, bool], Expression] = {}
         self.shape = Fold(self._shape)
 
@@ -108,6 +110,8 @@ class Resolver:
             case Reduce():
                 parts = list(walk(current))
                 rows = any(isinstance(p, Column) for p in parts) and not any(isinstance(p, Latent) for p in parts)
+                if rows and self._home is not self.data:
+                    return Resolver(self._home, self.parameters, self.observations, self.effects)(current, rows)
             case Dot():
                 rows = False
         return with_children(current, [self(child, rows) for child in current.children])
@@ -191,7 +195,7 @@ class Resolver:
             # Each row is about to be repeated for every node, so equal rows are merged first.
             codes = data.groupby(used, sort=False, observed=True).ngroup().to_numpy()
             data, weights = data.iloc[np.unique(codes, return_index=True)[1]], np.bincount(codes, weights)
-        resolver = Resolver(data, self.parameters, self.observations, self.effects, groups=False)
+        resolver = Resolver(data, self.parameters, self.observations, self.effects, False, self._home)
         per_row = resolver(mean, rows=True)
         if self.effects:
             averaging = Averaging(per_row, self.effects, resolver.shape)

@@ -11,7 +11,7 @@ from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.rows import Outcomes
 from bayeskit.declaration.simulation import one_row_each
 from bayeskit.frequentist.joint import Hypothesis
-from bayeskit.likelihood.mixed.problem import problem_of
+from bayeskit.likelihood.problems import problem_of
 from bayeskit.replicates.analyses import Analysis
 from bayeskit.replicates.running import Found, Run
 from bayeskit.replicates.studies import Study

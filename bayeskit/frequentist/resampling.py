@@ -15,8 +15,8 @@ from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.frequentist.joint import values_at_maximum
 from bayeskit.likelihood import kinds
 from bayeskit.likelihood.maximum import is_regular
-from bayeskit.likelihood.mixed.problem import problem_of
 from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.problems import problem_of
 from bayeskit.likelihood.quantities import Height
 from bayeskit.numerics.arrays import Array
 from bayeskit.replicates.analyses import Analysis
@@ -206,13 +206,15 @@ def scheme_of(
         is_drawn = cluster is None and (
             declaration.effects or (is_thin and not units) or any(each is not None for each in drawing)
         )
-        name = "parametric" if is_drawn else "clusters" if units else "rows"
+        name = "parametric" if is_drawn and declaration.has_distribution else "clusters" if units else "rows"
     if cluster is not None and name != "clusters":
         raise ModelError(f"cluster= goes with resample='clusters', not {name!r}.")
     if name == "parametric":
         return Parametric(problem, target, kind, *drawing)
     if name == "clusters" and units is None:
         raise ModelError("This model has no groups. Name the column that holds them, with cluster=.")
+    if name == "rows" and declaration.correlation:
+        raise NotApplicableError("Resampling single rows would break up the clusters. Use 'clusters'.")
     if name == "rows" and (declaration.effects or (declaration.strata is not None and not declaration.is_cox)):
         raise NotApplicableError("Resampling single rows would break up the groups. Use 'clusters' or 'parametric'.")
     return Resampled(problem, target, kind, units if name == "clusters" else None)

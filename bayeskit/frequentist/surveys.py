@@ -96,7 +96,9 @@ def stages_of(data: pd.DataFrame, strata: str | None, clusters: list[str], sizes
             )
         stages.append(Stage(units, above[firsts], drawn, own, places))
         if name is not None and index + 1 < len(names):
-            above, places = units, [f"{name} = {level}" for level in np.asarray(factor[firsts]).tolist()]
+            within = [f" of {place}" * (len(places) > 1) for place in places]
+            pairs = zip(np.asarray(factor[firsts]).tolist(), above[firsts].tolist(), strict=True)
+            above, places = units, [f"{name} = {level}{within[parent]}" for level, parent in pairs]
     return stages
 
 
@@ -105,8 +107,8 @@ def _sizes(data: pd.DataFrame, given: Any, strata: str | None, parents: Array) -
     if isinstance(given, str):
         by_row = frames.numbers(frames.column(data, given))
     elif isinstance(given, Mapping | pd.Series) and strata:
-        levels = frames.column(data, strata).astype("str")
-        known = {str(level): size for level, size in given.items()}
+        levels = pd.Series(frames.factor(frames.column(data, strata)), data.index).astype("str")
+        known = {str(level).removesuffix(".0" * isinstance(level, float)): size for level, size in given.items()}
         if unmatched := sorted(known.keys() ^ set(levels.unique())):
             raise DataError(
                 f"size= and the column {strata!r} differ in {listing(unmatched)}. Each stratum needs a size, and "

@@ -11,7 +11,7 @@ from bayeskit.declaration.drawing import Values
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import BayeskitError, ModelError
 from bayeskit.likelihood import kinds
-from bayeskit.likelihood.mixed.problem import problem_of
+from bayeskit.likelihood.problems import problem_of
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.lattices import TooLargeError

@@ -14,8 +14,8 @@ from bayeskit.declaration.rows import Outcomes
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import BayeskitError, NotEstimableError, UninformativeError
 from bayeskit.likelihood import kinds
-from bayeskit.likelihood.mixed.problem import problem_of
 from bayeskit.likelihood.problem import Problem
+from bayeskit.likelihood.problems import problem_of
 from bayeskit.likelihood.shapes import Shape
 from bayeskit.numerics.arrays import Array
 from bayeskit.replicates.batches import Batch, Sums

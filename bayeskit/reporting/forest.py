@@ -55,7 +55,8 @@ def _label(meanings: list[Meaning]) -> str:
 
 
 def _shown(rows: list[Row], meaning: Meaning) -> list[Row]:
-    own = [row for row in rows if row.target == meaning.target and not math.isnan(row.lower)]
+    own = [row for row in rows if row.target == meaning.target]
+    own = [row for row in own if not math.isnan(row.lower)] or own
     # The last of a paradigm's rows is shown. By default that is its exact one, if it has one.
     methods = {row.paradigm: row.method for row in own} | {"likelihood": meaning.kind}
     return [row for row in own if row.method == methods[row.paradigm]]

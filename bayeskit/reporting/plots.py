@@ -98,7 +98,7 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
 
 
 def set_axis(ax: Axes, values: np.ndarray, is_logarithmic: bool, is_discrete: bool = False) -> None:
-    low, high = values[[0, -1]]
+    low, high = values[[0, -1]] + np.array([-0.5, 0.5]) * (values[0] == values[-1] and not is_logarithmic)
     if is_logarithmic:
         ax.set_xscale("log")
         _plain_log_ticks(ax.xaxis, low, high)

@@ -125,6 +125,10 @@ class Distribution(Law):
         variance = as_expression(self.variance(*self.arguments.values()))
         return mean if self.trials is None else self.arguments[self.trials] * mean, variance
 
+    def summed(self, count: Operand) -> "Distribution | None":
+        """The distribution of the sum of so many independent outcomes, if it is of a known family."""
+        return None
+
     def responses(self) -> list[Expression] | None:
         """For an outcome of several categories or components, the probability or the mean of each."""
         return None

@@ -57,6 +57,9 @@ class Bernoulli(Distribution):
     def mean(p: Expression) -> Expression:
         return p
 
+    def summed(self, count: Operand) -> Distribution:
+        return binomial.Binomial(count, self.arguments["p"])
+
     @staticmethod
     def variance(p: Expression) -> Expression:
         return p * (1 - p)

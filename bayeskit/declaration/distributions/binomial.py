@@ -85,6 +85,9 @@ class Binomial(Distribution):
     def mean(n: Expression, p: Expression) -> Expression:
         return p
 
+    def summed(self, count: Operand) -> Distribution:
+        return Binomial(count * self.arguments["n"], self.arguments["p"])
+
     @staticmethod
     def variance(n: Expression, p: Expression) -> Expression:
         return n * p * (1 - p)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayeskit.declaration.distributions.base import Distribution, Family, one_of, plain, spread, two_point_rule
+from bayeskit.declaration.distributions.gamma import Gamma
 from bayeskit.declaration.distributions.uniform import just_beyond
 from bayeskit.declaration.expressions import Expression, Operand
 from bayeskit.declaration.ranges import NONNEGATIVE, POSITIVE, REAL
@@ -61,6 +62,9 @@ class Exponential(Distribution):
     @staticmethod
     def mean(lam: Expression) -> Expression:
         return 1 / lam
+
+    def summed(self, count: Operand) -> Distribution:
+        return Gamma(count, self.arguments["lam"])
 
     @staticmethod
     def variance(lam: Expression) -> Expression:

@@ -74,6 +74,9 @@ class Gamma(Distribution):
     def mean(alpha: Expression, beta: Expression) -> Expression:
         return alpha / beta
 
+    def summed(self, count: Operand) -> Distribution:
+        return Gamma(count * self.arguments["alpha"], self.arguments["beta"])
+
     @staticmethod
     def variance(alpha: Expression, beta: Expression) -> Expression:
         return alpha / beta**2
@@ -126,6 +129,9 @@ class GammaByMean(Distribution):
     @staticmethod
     def mean(mu: Expression, shape: Expression) -> Expression:
         return mu
+
+    def summed(self, count: Operand) -> Distribution:
+        return GammaByMean(count * self.arguments["mu"], count * self.arguments["shape"])
 
     @staticmethod
     def variance(mu: Expression, shape: Expression) -> Expression:

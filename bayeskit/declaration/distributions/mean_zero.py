@@ -15,6 +15,11 @@ from bayeskit.errors import ModelError, NotApplicableError
 # The name of the one observation that holds them all.
 EQUATIONS = "the equations"
 MOST_EQUATIONS = 300
+MISTAKEN = {
+    "data": "Pass the data first, without a keyword.",
+    "start": "A start belongs to its parameter, as in bk.real('slope', start=2).",
+    "missing": "Drop incomplete rows first, with data.dropna().",
+}
 
 
 class MeanZero(Distribution):
@@ -27,8 +32,13 @@ class MeanZero(Distribution):
             raise ModelError("Give each equation a name, as in bk.equations(data, mean=bk.col('y') - bk.real('mu')).")
         for name, equation in named.items():
             if not (isinstance(equation, Expression) and parameters_in(equation)):
-                hint = " Pass the data first, without a keyword." * (name == "data")
-                raise ModelError(f"The equation {name!r} must be an expression that holds a parameter.{hint}")
+                hint = MISTAKEN.get(name, "")
+                raise ModelError(f"The equation {name!r} must be an expression that holds a parameter. {hint}".strip())
+            if not any(isinstance(e, Column) or (isinstance(e, Constant) and e.value.ndim) for e in walk(equation)):
+                raise ModelError(
+                    f"The equation {name!r} holds no data. If it defines a function of other parameters, leave it out "
+                    "and make that function a target, or name it with derive()."
+                )
         given = _instruments(instruments)
         if (count := len(named) * max(len(given), 1)) > MOST_EQUATIONS:
             raise ModelError(f"Equations times instruments may be {MOST_EQUATIONS}, not {count:,}. Drop some.")

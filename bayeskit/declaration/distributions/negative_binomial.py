@@ -75,6 +75,9 @@ class NegativeBinomial(Distribution):
     def mean(mu: Expression, alpha: Expression) -> Expression:
         return mu
 
+    def summed(self, count: Operand) -> Distribution:
+        return NegativeBinomial(count * self.arguments["mu"], count * self.arguments["alpha"])
+
     @staticmethod
     def variance(mu: Expression, alpha: Expression) -> Expression:
         return mu + mu**2 / alpha

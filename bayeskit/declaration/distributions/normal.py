@@ -61,6 +61,9 @@ class Normal(Distribution):
     def mean(mu: Expression, sigma: Expression) -> Expression:
         return mu
 
+    def summed(self, count: Operand) -> Distribution:
+        return Normal(count * self.arguments["mu"], count**0.5 * self.arguments["sigma"])
+
     @staticmethod
     def variance(mu: Expression, sigma: Expression) -> Expression:
         return sigma**2

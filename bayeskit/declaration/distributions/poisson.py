@@ -65,6 +65,9 @@ class Poisson(Distribution):
     def mean(mu: Expression) -> Expression:
         return mu
 
+    def summed(self, count: Operand) -> Distribution:
+        return Poisson(count * self.arguments["mu"])
+
     @staticmethod
     def variance(mu: Expression) -> Expression:
         return mu

@@ -20,7 +20,8 @@ from bayeskit.declaration.formula.rows import outcome_labels, usable_rows, with_
 from bayeskit.declaration.model import Declaration, Origin, declare
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.parameters import MOST_COLUMNS, Parameter, ordered
-from bayeskit.errors import ModelError, NotApplicableError, listing, suggestion
+from bayeskit.errors import DataWarning, ModelError, NotApplicableError, listing, suggestion, warn
+from bayeskit.numerics.arrays import Array
 from bayeskit.tables import frames
 
 COLUMN_OPTIONS = ("trials", "offset", "weights", "event", "entry", "cluster", "time")
@@ -69,6 +70,8 @@ class Formula:
         sort = "mixed model" if declaration.effects else "regression"
         title = f"{family.name[0].upper()}{family.name[1:].replace('_', ' ')} {sort} with {link} link"
         cautions += _cautions(family, parsed, design, labels)
+        if family.allows_trials:
+            _check_shares(declaration.observed[outcome].outcomes, self.columns)
         notes = dict.fromkeys(note for part in parts for note in _design_notes(part.design, declaration))
         heading, slopes = f"{title}: {' '.join(self.text.split())}", _slopes(parts, ratio_noun(family, link))
         if declaration.has_distribution:
@@ -165,6 +168,16 @@ def _check_terms(family: Family, link: str, parsed: Parsed) -> None:
         raise NotApplicableError(
             f"Stratum effects cannot be eliminated from a {family.name} model with {link} link: strata() needs a "
             "logit, a Poisson log or a normal identity link, or a Cox model. Use a factor instead."
+        )
+
+
+def _check_shares(outcomes: Array, columns: Mapping[str, str]) -> None:
+    """R takes a share with its trials as weights, which here would give a different answer."""
+    if outcomes.max() <= 1 and (outcomes % 1).any() and (given := sorted({"trials", "weights"} & columns.keys())):
+        warn(
+            f"The outcome looks like a share, but {given[0]}= does not say how many trials a share is of. Give the "
+            "number of successes as the outcome, with trials=.",
+            DataWarning,
         )
 
 

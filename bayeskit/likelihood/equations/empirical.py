@@ -52,9 +52,9 @@ def whitened(system: System, point: Array) -> System:
     found = whiten([(np.arange(system.count), vectors.T, counts)], sizes)
     if found.null.size or np.abs(found.basis * sizes[:, None]).max() > 1 / NO_SPREAD:
         raise NotApplicableError(
-            f"The {system.count:,} estimating equations do not vary independently over the {system.units}. "
+            f"The estimating equations do not vary independently over the {system.units.noun}. "
             + (
-                "They need more units than there are equations."
+                f"There must be more {system.units.noun} than equations: {system.count + 1:,} at the least."
                 if len(counts) <= system.count
                 else "One may repeat the others, or a parameter may rest on one unit, as does a factor's level that "
                 "occurs once. Drop that equation, or merge that level."

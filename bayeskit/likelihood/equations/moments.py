@@ -7,15 +7,15 @@ import numpy as np
 from bayeskit.errors import NotEstimableError
 from bayeskit.likelihood.criteria import Criterion, Sandwich
 from bayeskit.likelihood.equations.empirical import OnEquations, whitened
-from bayeskit.likelihood.equations.roots import ADVICE, approached, least_squares, no_solution, sizes
+from bayeskit.likelihood.equations.roots import ADVICE, approached, least_squares, no_solution, sizes, starts
 from bayeskit.likelihood.equations.systems import System, Values
-from bayeskit.likelihood.objective import Objective
+from bayeskit.likelihood.objective import Objective, RowObjective
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow
 from bayeskit.numerics.newton import Local, maximise
 
 # So many starts are tried in any case, and the rest only until one succeeds.
-USUAL_STARTS = 5
+USUAL_STARTS = 8
 
 
 class Distance(OnEquations):
@@ -38,12 +38,10 @@ class Distance(OnEquations):
         return Local(-float(sums @ sums) / 2, -sums @ jacobian, Arrow.of(information))
 
 
-def _first_step(base: Objective, system: System) -> list[Array]:
+def _first_step(base: RowObjective, system: System) -> list[Array]:
     """The distinct roots or, with more equations than parameters, the least plain sum of squares."""
     found: list[Array] = []
-    for index, start in enumerate(base.starts()[: 1 if system.is_linear else None]):
-        if found and index >= USUAL_STARTS:
-            break
+    for tried, start in enumerate(starts(base, system), 1):
         near = start if system.is_linear else approached(system, start, base.logarithmic)
         point = None if near is None else least_squares(system, near)
         if point is None and near is not None and system.count > system.size:
@@ -53,6 +51,8 @@ def _first_step(base: Objective, system: System) -> list[Array]:
             point = ascent.point if ascent and ascent.settled else None
         if point is not None and not any(np.allclose(point, each, 1e-5, 0) for each in found):
             found.append(point)
+        if found and tried >= USUAL_STARTS:
+            break
     if not found:
         raise no_solution(base, system)
     if system.count > system.size:
@@ -61,7 +61,7 @@ def _first_step(base: Objective, system: System) -> list[Array]:
     return found
 
 
-def solved(base: Objective, system: System) -> Criterion:
+def solved(base: RowObjective, system: System) -> Criterion:
     """The weights are the inverse of the equations' uncentred covariance at the first step.
 
     The sandwich takes that covariance anew at the estimates. Both are as in statsmodels' GMM with two steps.
@@ -69,7 +69,7 @@ def solved(base: Objective, system: System) -> Criterion:
     surplus = system.count - system.size
     if surplus < 0:
         raise NotEstimableError(
-            f"{system.count:,} equations cannot determine {system.size:,} parameters. Add equations, or instruments=."
+            f"{system.size:,} parameters need as many equations, not {system.count:,}. Add some, or instruments=."
         )
     first, *others = _first_step(base, system)
     weighted = whitened(system, first)

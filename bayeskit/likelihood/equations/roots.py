@@ -1,18 +1,27 @@
 """Solving estimating equations from rough starts, whatever the units of each."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import linalg
 
 from bayeskit.errors import BayeskitError, ConvergenceError, NotEstimableError
+from bayeskit.likelihood import nodes
+from bayeskit.likelihood.climbing import climb
 from bayeskit.likelihood.equations.systems import System
-from bayeskit.likelihood.objective import Objective
+from bayeskit.likelihood.nodes import Call, Node
+from bayeskit.likelihood.objective import Objective, RowObjective
+from bayeskit.likelihood.sufficiency import is_scalar
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.arrow import Arrow, positive
 from bayeskit.numerics.newton import Local, maximise
 
-ADVICE = "The equations may have no solution inside the parameters' ranges. Give rough values with start=."
+ADVICE = (
+    "They may have none that is finite and inside the parameters' ranges. If they do, give rough values, as in "
+    "bk.real('slope', start=2)."
+)
 MOST_STEPS = 40
 # In the equations' standard errors: a step that ends the search, and one that is only rounding error if it recurs.
 LAST_STEP, ROUNDING = 1e-10, 1e-6
@@ -41,6 +50,33 @@ def _studentised(system: System, point: Array) -> Local:
     slopes = (values.jacobian(counts) - widening * (sums / squares)[:, None]) / np.sqrt(squares + sums**2)[:, None]
     misses = np.arcsinh(sums / np.sqrt(squares))
     return Local(-float(misses @ misses) / 2, -misses @ slopes, Arrow.of(slopes.T @ slopes))
+
+
+def _factors(tree: Node) -> list[Node]:
+    if isinstance(tree, Call) and tree.function in ("multiply", "divide"):
+        return [part for each in tree.arguments[: 1 + (tree.function == "multiply")] for part in _factors(each)]
+    return [tree]
+
+
+def _residual(tree: Node) -> Node:
+    """The one factor of an equation that holds parameters, differs by row and may change sign; or else all of it."""
+    found = [
+        each
+        for each in _factors(tree)
+        if nodes.predictors(each) and not is_scalar(each) and (span := nodes.bounds(each)).lower < 0 < span.upper
+    ]
+    return found[0] if len(found) == 1 else tree
+
+
+def starts(base: RowObjective, system: System) -> Iterator[Array]:
+    """Those of least squares on the rows. It favours any factor that can fade away, so those are first left out."""
+    residuals = [_residual(term.arguments["mu"]) for term in base.terms]
+    if any(each is not term.arguments["mu"] for each, term in zip(residuals, base.terms, strict=True)):
+        terms = [replace(t, arguments=t.arguments | {"mu": e}) for e, t in zip(residuals, base.terms, strict=True)]
+        bare = RowObjective(terms, base.layout, range(0))
+        summits = filter(None, (climb(bare, start, steps=MOST_STEPS) for start in bare.starts()[:3]))
+        yield from (base.standard(bare.free(each.point)) for each in sorted(summits, key=lambda each: -each.value))
+    yield from base.starts()[: 1 if system.is_linear else None]
 
 
 def approached(system: System, start: Array, logarithmic: Array) -> Array | None:

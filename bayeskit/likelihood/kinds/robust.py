@@ -16,7 +16,7 @@ from bayeskit.likelihood.given_totals import given_totals
 from bayeskit.likelihood.independent import IndependentUnits
 from bayeskit.likelihood.kinds import conditional, partial
 from bayeskit.likelihood.kinds.base import Kind
-from bayeskit.likelihood.maximum import Likelihood
+from bayeskit.likelihood.maximum import Likelihood, is_regular
 from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.profiler import Profile
 from bayeskit.likelihood.quantities import Height
@@ -28,6 +28,11 @@ from bayeskit.results.interval import Interval
 
 # A sandwich variance this far below the model's is rounding error: the rows have no residuals.
 NO_RESIDUALS = 1e-9
+MOST_CHECKED = 300
+LONE_CLUSTER = (
+    "Some coefficient rests on one cluster, or the clusters are too few. The sandwich variance of whatever involves "
+    "it is then too small. Merge levels, or use a random effect."
+)
 
 
 def joint(problem: Problem) -> Likelihood:
@@ -55,6 +60,21 @@ def influences(problem: Problem, likelihood: Likelihood, gradients: Array) -> Sa
         sums += group_sums(codes + 1, scores * units.shares[name][:, None], len(sums))
     noun = str(units) if problem.declaration.has_clusters else "independent units"
     return Sandwich(sums[1:] * np.sqrt(units.counts)[:, None], noun)
+
+
+def lone_cluster_note(problem: Problem, kind: Kind) -> str:
+    """A cluster that has a coefficient to itself is fitted exactly, and so adds nothing to that one's variance."""
+
+    def build() -> str:
+        likelihood = kind.joint(problem)
+        finite = likelihood.finite
+        if finite.objective.levels or finite.objective.size > MOST_CHECKED or not is_regular(finite):
+            return ""
+        root = influences(problem, likelihood, np.linalg.pinv(finite.best.frame.solver.root)).root
+        spreads = np.linalg.eigvalsh(root.T @ root)
+        return LONE_CLUSTER * bool(spreads[0] < NO_RESIDUALS * spreads[-1])
+
+    return problem.shared(f"lone {kind.name}", build) if kind.is_adjusted and problem.declaration.has_clusters else ""
 
 
 def _row_scores(problem: Problem, name: str, free: Array, directions: Array) -> tuple[Array, Array | None]:

@@ -31,10 +31,6 @@ from bayeskit.likelihood.terms import Term
 from bayeskit.numerics.arrays import Array
 
 
-def problem_of(declaration: Declaration) -> Problem:
-    return MixedProblem(declaration) if declaration.effects else Problem(declaration)
-
-
 class MixedProblem(Problem):
     """Its `terms` have every deviation at zero. Its likelihoods are in the chart that has these positions `kept`."""
 

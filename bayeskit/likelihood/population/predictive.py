@@ -7,13 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeskit.declaration.distributions.bernoulli import Bernoulli
-from bayeskit.declaration.distributions.binomial import Binomial
-from bayeskit.declaration.distributions.exponential import Exponential
-from bayeskit.declaration.distributions.gamma import Gamma, GammaByMean
-from bayeskit.declaration.distributions.geometric import Geometric
 from bayeskit.declaration.distributions.lognormal import LogNormal
-from bayeskit.declaration.distributions.negative_binomial import NegativeBinomial
 from bayeskit.declaration.distributions.normal import Normal
 from bayeskit.declaration.distributions.poisson import Poisson
 from bayeskit.declaration.evaluation import evaluate
@@ -42,9 +36,6 @@ from bayeskit.numerics.arrow import Arrow
 from bayeskit.numerics.newton import Frame, Level, Local
 from bayeskit.results.interval import End, Interval
 
-# A sum of these, if they are all alike, has just the law that its moments are matched to.
-CLOSED_UNDER_SUMS = (Bernoulli, Binomial, NegativeBinomial, Geometric, Exponential, Gamma, GammaByMean)
-
 
 def sum_law(census: Census, is_normal: bool) -> SumLaw:
     law, units, is_mixed = census.written.distribution, census.counts.sum(), bool(census.declaration.effects)
@@ -52,7 +43,7 @@ def sum_law(census: Census, is_normal: bool) -> SumLaw:
     if law.trials is not None:
         trials = census.declaration.resolver(census.rest)(law.arguments[law.trials], rows=True)
         most = float(np.sum(evaluate(trials, {}) * census.counts))
-    is_exact = not is_mixed and len(census.counts) == 1 and isinstance(law, CLOSED_UNDER_SUMS)
+    is_exact = not is_mixed and len(census.counts) == 1 and law.summed(1.0) is not None
     if np.isinf(least):
         return SumLaw(laws.NormalSum, "normal", is_normal)
     if np.isfinite(most) and law.support.whole:
@@ -76,6 +67,7 @@ class WithTotal(Objective):
     """
 
     levels, constant, unimodal, has_cliffs, has_few_rows = 0, 0.0, False, True, False
+    advice = "The density of a few, very skewed units' total is infinite at zero. Use the posterior."
 
     def __init__(self, sample: Likelihood, moments: Independent | Grouped, law: SumLaw) -> None:
         self._base, self._moments, base = sample.objective, moments, sample.objective
