@@ -7,6 +7,7 @@ import numpy as np
 from bayeskit.declaration.drawing import Values, arguments_at
 from bayeskit.declaration.model import Declaration
 from bayeskit.declaration.rows import Drawn, Outcomes, on_rows
+from bayeskit.likelihood.kinds import FOR_MOMENTS
 from bayeskit.likelihood.kinds.conditional import canonical_link
 from bayeskit.likelihood.totals import COUNTS, Count, is_summable
 from bayeskit.numerics.arrays import Array
@@ -81,7 +82,8 @@ class Cells:
     @classmethod
     def of(cls, analysis: Analysis) -> "Cells | None":
         study, declaration = analysis.study, analysis.study.declaration
-        if declaration.effects or declaration.is_by_stratum or study.censoring is not None or analysis.kind == "robust":
+        reads_residuals = analysis.kind in FOR_MOMENTS
+        if declaration.effects or declaration.is_by_stratum or study.censoring is not None or reads_residuals:
             return None
         observed = declaration.observed.values()
         if not all(is_summable(type(each.distribution), each.known) and not each.truncation for each in observed):

@@ -37,6 +37,11 @@ METHOD_NAMES = {
     "bootstrap_basic": "basic bootstrap",
     "bootstrap_percentile": "percentile",
     "bootstrap_bca": "BCa",
+    "gee": "GEE",
+    "gmm": "GMM",
+    "horvitz_thompson": "Horvitz–Thompson",
+    "hajek": "Hájek",
+    "stratified_cluster": "stratified cluster",
 }
 SHADING = LinearSegmentedColormap.from_list("shading", ["white", "#8CC3E3"])
 PANEL_SIZE = (6.0, 4.0)
@@ -66,7 +71,15 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     for index, (kind, heights) in enumerate(panel.curves.items()):
         colours[kind], dashes = CURVE_STYLES[index % len(CURVE_STYLES)]
         style = "o" if panel.is_discrete and len(heights) <= MOST_DOTS else dashes
-        ax.plot(panel.values, heights, style, color=colours[kind], linewidth=1.8, markersize=3.5, label=kind)
+        ax.plot(
+            panel.values,
+            heights,
+            style,
+            color=colours[kind],
+            linewidth=1.8,
+            markersize=3.5,
+            label=METHOD_NAMES.get(kind, kind),
+        )
     if panel.draws is not None:
         _draw_posterior(ax, panel, panel.draws)
     if panel.prior is not None:
