@@ -41,7 +41,8 @@ class Generalised:
         if not is_regular(problem.full):
             cause = problem.separation_note(problem.full) or "The estimates are not all finite and inside their ranges."
             raise NotApplicableError(f"{cause} The equations then have no root. Merge levels, or try kind='robust'.")
-        self._base = self._model.objective(fitted(problem))
+        self._coordinates = self._model.coordinates
+        self._start = self._coordinates.standard(fitted(problem))
         rows = cast("Array", term.rows)
         clusters = rows if observed.clusters is None else observed.clusters.codes[rows]
         self._order = np.lexsort((rows if observed.visits is None else observed.visits[rows], clusters))
@@ -49,7 +50,7 @@ class Generalised:
             term, clusters, rows = term.take(self._order), clusters[self._order], rows[self._order]
         clusters = np.cumsum(np.diff(clusters, prepend=clusters[0]) != 0)
         visits = np.arange(len(rows)) if observed.visits is None else observed.visits[rows]
-        self._term, self._working = term.with_predictors(self._base.bind), WORKING[self._name](clusters, visits)
+        self._term, self._working = term.with_predictors(self._coordinates.bind), WORKING[self._name](clusters, visits)
         self._roots, self._is_clustered = np.sqrt(term.weights), observed.clusters is not None
 
     def _state(self, point: Array, previous: float) -> _State | None:
@@ -73,7 +74,7 @@ class Generalised:
 
     def _solved(self) -> tuple[Array, _State, Array]:
         """The root, the state there, and the inverse of the working information."""
-        point, step, share = self._base.starts()[0], np.zeros(self._base.size), 1.0
+        point, step, share = self._start, np.zeros(len(self._start)), 1.0
         correlation, previous = 0.0, np.inf
         for _ in range(MOST_STEPS):
             if (state := self._state(point + step, correlation)) is None:
@@ -109,7 +110,7 @@ class Generalised:
         outcomes[self._order] = state.means
         correlation = f" of {state.correlation:.4g}" * (self._name != "independent")
         return Criterion(
-            self._model.objective(self._base.free(point), outcomes, 1 / state.dispersion),
+            self._model.objective(self._coordinates.free(point), outcomes, 1 / state.dispersion),
             f"the quasi-likelihood of the means that GEE fits with an {self._name} working correlation{correlation}",
             self._model.keeps,
             sandwich=Sandwich(scores.T @ inverse, f"{count:,.10g} {'clusters' if self._is_clustered else 'rows'}"),

@@ -1,11 +1,13 @@
 """A model of which only the mean is taken on trust, and the variance up to a multiple."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood import nodes
+from bayeskit.likelihood.coordinates import Coordinates
 from bayeskit.likelihood.kernels import kernel_of
 from bayeskit.likelihood.objective import RowObjective
 from bayeskit.likelihood.problem import Problem
@@ -15,6 +17,8 @@ from bayeskit.numerics.arrays import Array
 
 # What stands for the variance of an outcome whose mean has rounded to an end of its range.
 ROUNDED_VARIANCE = 1e-16
+# The maximum is known already, so merging fewer rows than this would not repay itself.
+MANY_ROWS = 10_000
 
 
 def common_dispersion(terms: list[Term]) -> int | None:
@@ -59,10 +63,18 @@ class MeanModel:
                 "Give it as a number, or try kind='robust'."
             )
 
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        """Those of the mean's parameters."""
+        if self.keeps is None:
+            return self.problem.full.objective.coordinates
+        weighted = [(predictor, self.term.weights) for predictor in self.term.predictors]
+        return Coordinates(weighted, self.problem.layout.size, self.problem.block)
+
     def objective(self, start: Array, outcomes: Array | None = None, power: float = 1.0) -> RowObjective:
         """Wedderburn's quasi-likelihood, of other `outcomes` if they are given. `start` is a vector of the layout."""
-        term = without_repeats(self.term if outcomes is None else replace(self.term, y=outcomes))
-        objective = RowObjective([term], self.problem.layout, self.problem.block, power=power)
+        term = without_repeats(self.term if outcomes is None else replace(self.term, y=outcomes), least=MANY_ROWS)
+        objective = RowObjective([term], self.problem.layout, self.problem.block, self.coordinates, power)
         if self.problem.full.is_interior:
             objective.begin_at(objective.standard(start))
         return objective
