@@ -226,6 +226,7 @@ def test_other_roots_are_mentioned_and_a_start_chooses():
         fit = bk.equations(square=y - bk.real("root", start=start) ** 2).fit()
         assert fit.estimates["root"] == pytest.approx(2 * start)
         assert "other roots" in " ".join(fit.notes)
+    assert not bk.equations(centre=y - 4 - bk.expm1(bk.real("zero"))).fit().notes
 
 
 def test_normal_equations_need_no_start():

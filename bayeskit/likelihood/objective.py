@@ -53,6 +53,7 @@ class Objective(ABC):
     - `enough_gain`: a Newton step that promises less than this is taken on trust, since a Hessian is costly.
     - `logarithmic`: the coordinates that act through an exponential.
     - `has_mirrors`: changing some coordinates' signs changes nothing. Its `rivals` are then a profile's restarts.
+    - `has_one_ridge`: though it is not known to be `unimodal`, its data are too many for a second ridge nearby.
     - `has_rivals`: a limit stands only if none of its `rivals` climbs higher.
     - `settles_on_levels`: even if its maximum is at infinity, that with the target held is not.
     """
@@ -66,6 +67,7 @@ class Objective(ABC):
     has_walls: bool
     has_cliffs: bool = False
     has_kinks: bool = False
+    has_one_ridge: bool = False
     has_rivals: bool = False
     hides_modes: bool = False
     has_mirrors: bool = False

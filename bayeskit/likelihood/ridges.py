@@ -237,7 +237,7 @@ class Ridges:
         ):
             # A concave profile falls without limit on any side that does not hold its peak.
             wanted &= np.isfinite(heights)
-        if self._shortcut and self.objective.unimodal:
+        if self._shortcut and (self.objective.unimodal or self.objective.has_one_ridge):
             summit = self._shortcut.summit
             line = self.height.local(np.zeros(self.objective.size))
             direct = direct_values(

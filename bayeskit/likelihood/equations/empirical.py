@@ -18,6 +18,8 @@ from bayeskit.numerics.whitening import whiten
 BATCH = 200_000
 # With fewer units than this for each equation, a profile may have another ridge, on which other units are heavy.
 FEW_UNITS, MOST_SEARCHED = 15, 12
+# With more than this, a whole curve is solved for at once.
+MANY_UNITS = 100
 # Such ridges are sought down to this log-likelihood, and so many are followed up.
 DEEPEST_SEARCH, RIVALS = 12.0, 3
 # Equations whose spread in some direction is below this share of their size do not vary in it.
@@ -31,7 +33,7 @@ class OnEquations(Adjusted):
         super().__init__(base)
         self.system, self.start, self.counts = system, start, system.units.counts
         self.constant, self.unimodal, self.has_walls, self.has_cliffs = 0.0, False, False, True
-        self.has_few_rows = False
+        self.has_few_rows, self.has_one_ridge = False, float(self.counts.sum()) > MANY_UNITS * system.count
 
     def starts(self) -> Array:
         return self.start[None]

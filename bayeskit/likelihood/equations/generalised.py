@@ -103,17 +103,15 @@ class Generalised:
         point, state, inverse = self._solved()
         scores = state.design * state.residuals
         scores = self._working.sums(scores) if self._is_clustered else scores / self._roots
-        count, outcomes = (
-            scores.shape[1] if self._is_clustered else self._term.weights.sum(),
-            np.empty(len(state.means)),
-        )
+        units = f"{scores.shape[1]:,} clusters" if self._is_clustered else f"{self._term.weights.sum():,.10g} rows"
+        outcomes = np.empty(len(state.means))
         outcomes[self._order] = state.means
         correlation = f" of {state.correlation:.4g}" * (self._name != "independent")
         return Criterion(
             self._model.objective(self._coordinates.free(point), outcomes, 1 / state.dispersion),
             f"the quasi-likelihood of the means that GEE fits with an {self._name} working correlation{correlation}",
             self._model.keeps,
-            sandwich=Sandwich(scores.T @ inverse, f"{count:,.10g} {'clusters' if self._is_clustered else 'rows'}"),
+            sandwich=Sandwich(scores.T @ inverse, units),
             dispersion=state.dispersion,
             correlation=state.correlation if self._name != "independent" else np.nan,
         )

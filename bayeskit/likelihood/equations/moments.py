@@ -7,7 +7,7 @@ import numpy as np
 from bayeskit.errors import NotEstimableError
 from bayeskit.likelihood.criteria import Criterion, Sandwich
 from bayeskit.likelihood.equations.empirical import OnEquations, whitened
-from bayeskit.likelihood.equations.roots import ADVICE, approached, least_squares, no_solution, sizes, starts
+from bayeskit.likelihood.equations.roots import ADVICE, approached, is_same, least_squares, no_solution, sizes, starts
 from bayeskit.likelihood.equations.systems import System, Values
 from bayeskit.likelihood.objective import Objective, RowObjective
 from bayeskit.numerics.arrays import Array
@@ -49,7 +49,7 @@ def _first_step(base: RowObjective, system: System) -> list[Array]:
             scaled = replace(system, mixing=np.eye(system.count) / sizes(system, near).min())
             ascent = maximise(Distance(base, scaled, near).local, near, base.logarithmic)
             point = ascent.point if ascent and ascent.settled else None
-        if point is not None and not any(np.allclose(point, each, 1e-5, 0) for each in found):
+        if point is not None and not any(is_same(system, point, each) for each in found):
             found.append(point)
         if found and tried >= USUAL_STARTS:
             break

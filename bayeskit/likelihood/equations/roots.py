@@ -116,6 +116,12 @@ def least_squares(system: System, point: Array) -> Array | None:
     return None
 
 
+def is_same(system: System, first: Array, second: Array) -> bool:
+    """Whether two points are a negligible share of a standard error apart."""
+    values = system.at(first[None])
+    return bool(np.linalg.norm(values.jacobian(system.units.counts) @ (second - first) / positive(values.sizes)) < 1e-4)
+
+
 def no_solution(base: Objective, system: System) -> BayeskitError:
     jacobians = (system.at(e[None]).jacobian(system.units.counts) / sizes(system, e)[:, None] for e in base.starts())
     rank = max((np.linalg.matrix_rank(_scaled(each), SINGULAR) for each in jacobians), default=system.size)
