@@ -293,9 +293,11 @@ def test_basus_elephants():
 
 def test_a_faulty_population_is_named():
     sample, rest = villages()
-    model = bk.formula("y ~ x", sample)
+    model, effect = bk.formula("y ~ x", sample), bk.latent("u", bk.Normal(0, 1), by="g")
+    from_arrays = bk.Model(sample, y=bk.Normal(bk.real("b") * sample.x + effect, 1).observe("y"))
     for ask, message in [
         (lambda: model.population(pd.concat([rest, sample])), "count twice"),
+        (lambda: from_arrays.population(rest), "built from arrays"),
         (lambda: model.population(50), "reads no column"),
         (lambda: model.population(rest.drop(columns="x")), "no column 'x'"),
         (lambda: model.population(rest.assign(x=rest.x.where(rest.x > 0))), "missing"),

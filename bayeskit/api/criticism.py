@@ -30,9 +30,10 @@ def criticised(record: Record, model: "BaseModel", targets: list[Target]) -> Rec
     draws = tree["posterior"].sizes["chain"] * tree["posterior"].sizes["draw"]
     step = max(min(rows * draws // MOST_DENSITIES, draws // LEAST_DRAWS), 1)
     posterior = Posterior(cast("Model", model), tree.isel(draw=slice(None, None, step), missing_dims="ignore"))
-    for noun, add in [("predictive check", _with_checks), ("prior sensitivity", _with_sensitivities)][
-        : 1 + bool(targets)
-    ]:
+    steps = [("predictive check", _with_checks)]
+    if targets:
+        steps.append(("prior sensitivity", _with_sensitivities))
+    for noun, add in steps:
         try:
             record = add(record, posterior, targets)
         except BayeskitError as reason:

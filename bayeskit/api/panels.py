@@ -82,7 +82,8 @@ def panel(
     estimates = [curve.estimate for curve in curves if low <= curve.estimate <= high]
     jumps = curves[0]._shape.jumps
     jumps = jumps[(low <= jumps) & (jumps <= high)]
-    steps = np.add.outer(jumps[: MOST_STEPS * (len(jumps) <= MOST_STEPS)], np.array([-1e-6, 0, 1e-6]) * (high - low))
+    jumps = jumps if len(jumps) <= MOST_STEPS else np.zeros(0)
+    steps = np.add.outer(jumps, np.array([-1e-6, 0, 1e-6]) * (high - low))
     values = np.unique(np.clip(np.concatenate([grid, *across, cliffs, estimates, steps.ravel()]), low, high))
     if support is not None:
         inside = support[(low <= support) & (support <= high)]

@@ -59,10 +59,8 @@ class Population:
         posterior = self._model.posterior(seed=seed, log_likelihood=False) if posterior is None else posterior
         if getattr(posterior, "_model", None) is not self._model:
             raise ModelError("posterior= must come from this population's own model, such as model.posterior().")
-        census, values = self._census, posterior._values
-        return (census.seen + total_draws(posterior._declaration, census, values, rng.spawn(1)[0])) / census.divisor(
-            target
-        )
+        others = total_draws(posterior._declaration, self._census, posterior._values, rng.spawn(1)[0])
+        return (self._census.seen + others) / self._census.divisor(target)
 
     def compare(
         self,
@@ -114,10 +112,10 @@ class Population:
 
         belief = self._model.posterior(seed=seed, **sampling)
         totals, note = self.draws("total", belief, seed).ravel(), f"{failure_note(belief.tree)} {self._caution}".strip()
-        is_whole, method = self._census.written.distribution.support.whole, "mcmc"
+        is_whole = self._census.written.distribution.support.whole
         for target, findings in found.items():
             findings.draws = totals / self._census.divisor(target)
-            findings.rows.append(posterior_row(findings.name, Drawn(findings.draws, note, is_whole), method, level))
+            findings.rows.append(posterior_row(findings.name, Drawn(findings.draws, note, is_whole), "mcmc", level))
         return belief.tree
 
     def __repr__(self) -> str:

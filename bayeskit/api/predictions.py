@@ -9,7 +9,7 @@ import pandas as pd
 from bayeskit.api.arguments import checked_k, numbers
 from bayeskit.declaration.expressions import Expression
 from bayeskit.declaration.model import Declaration, own_frame
-from bayeskit.declaration.resolution import Resolver, columns_in, has_arrays
+from bayeskit.declaration.resolution import Resolver
 from bayeskit.declaration.strata import without_strata
 from bayeskit.errors import ModelError, NotApplicableError
 from bayeskit.likelihood.criteria import Criterion
@@ -108,8 +108,7 @@ def new_rows(
     if new is None:
         return data, data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
     data = own_frame(new, expressions)
-    resolver, arrays = declaration.resolver(data, groups=False), filter(has_arrays, expressions)
-    if any(not columns_in(each, groups=False) and resolver.shape(resolver(each, rows=True)) for each in arrays):
+    if declaration.resolver(data, groups=False).is_tied_to_arrays(expressions):
         raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
     return data, data.index
 

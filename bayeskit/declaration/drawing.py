@@ -54,7 +54,7 @@ def draw_outcomes(observed: Observed, values: Values, rng: np.random.Generator) 
             for end in (observed.truncation.after, observed.truncation.until)
         )
         return draw_between(distribution, arguments, after, until, rng.random(observed.rows))
-    if not distribution.is_whole:
+    if distribution.states_only_moments:
         raise NotApplicableError(f"{distribution.title()} states only moments, so no outcomes can be drawn from it.")
     if not (hasattr(distribution, "draw") or hasattr(distribution, "draw_from")):
         raise NotApplicableError(f"{distribution.title()} has no draw(rng, size, ...) method. Give it one.")

@@ -143,7 +143,7 @@ class Declaration:
 
     @property
     def has_distribution(self) -> bool:
-        return all(each.distribution.is_whole for each in self.observations.values())
+        return not any(each.distribution.states_only_moments for each in self.observations.values())
 
     def require_distribution(self, subject: str) -> None:
         if not self.has_distribution:

@@ -11,7 +11,7 @@ import pandas as pd
 from bayeskit.declaration.model import Declaration, own_frame
 from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.observed import Observed
-from bayeskit.declaration.resolution import columns_in, has_arrays
+from bayeskit.declaration.resolution import columns_in
 from bayeskit.errors import DataError, ModelError, NotApplicableError
 from bayeskit.numerics.arrays import Array
 from bayeskit.tables import frames
@@ -56,8 +56,8 @@ def census(declaration: Declaration, rest: Any, count: str | None, observation: 
     name = declaration.only_observation(observation, "total")
     _require_a_total(declaration, name)
     arguments = list(declaration.observations[name].distribution.arguments.values())
-    used, resolver = columns_in(*arguments), declaration.resolver()
-    if any(has_arrays(each) and not columns_in(each) and resolver.shape(resolver(each, True)) for each in arguments):
+    used = columns_in(*arguments)
+    if declaration.resolver(groups=False).is_tied_to_arrays(arguments):
         raise ModelError(f"The distribution of {name!r} is built from arrays, not columns. Declare it with bk.col.")
     if isinstance(rest, Integral):
         if used or int(rest) < 1 or count is not None:
@@ -73,9 +73,7 @@ def census(declaration: Declaration, rest: Any, count: str | None, observation: 
     _require_no_sampled_rows(declaration, name, used, frame)
     for column in used:
         frames.require_complete(frames.column(frame, column))
-    frame, counts = frame.loc[counts > 0, used], counts[counts > 0]
-    codes = frame.groupby(used, sort=False, observed=True).ngroup().to_numpy() if used else np.zeros(len(frame), int)
-    return Census(declaration, name, frame.iloc[np.unique(codes, return_index=True)[1]], np.bincount(codes, counts))
+    return Census(declaration, name, *frames.merged_rows(frame.loc[counts > 0, used], used, counts[counts > 0]))
 
 
 def _counts(column: pd.Series) -> Array:

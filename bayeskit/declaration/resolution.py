@@ -144,6 +144,11 @@ class Resolver:
         is_centred = isinstance(written.mean, Constant) and not written.mean.value.any()
         return deviation if is_centred else self(written.mean, rows) + deviation
 
+    def is_tied_to_arrays(self, expressions: Sequence[Expression]) -> bool:
+        """Whether any of these differs by row through arrays alone, and so says nothing of other rows."""
+        arrays = filter(has_arrays, expressions)
+        return any(not columns_in(each, groups=False) and self.shape(self(each, rows=True)) for each in arrays)
+
     def labels(self, vector: Expression) -> pd.Index:
         """The levels that a resolved vector runs over, or else its positions."""
         length = self.shape(vector)[0]
@@ -193,8 +198,7 @@ class Resolver:
         weights = weights if weights is not None and len(weights) > 1 else None
         if self.effects and data is not None and used and not has_arrays(mean):
             # Each row is about to be repeated for every node, so equal rows are merged first.
-            codes = data.groupby(used, sort=False, observed=True).ngroup().to_numpy()
-            data, weights = data.iloc[np.unique(codes, return_index=True)[1]], np.bincount(codes, weights)
+            data, weights = frames.merged_rows(data, used, weights)
         resolver = Resolver(data, self.parameters, self.observations, self.effects, False, self._home)
         per_row = resolver(mean, rows=True)
         if self.effects:

@@ -222,6 +222,14 @@ def _counted(values: pd.Series) -> tuple[np.ndarray, pd.Index] | None:
     )
 
 
+def merged_rows(frame: pd.DataFrame, names: list[str], weights: np.ndarray | None) -> tuple[pd.DataFrame, np.ndarray]:
+    """The first of each set of rows that are alike in the named columns, and each set's total weight."""
+    codes = np.zeros(len(frame), dtype=int)
+    if names:
+        codes = frame.groupby(names, sort=False, observed=True).ngroup().to_numpy()
+    return frame.iloc[np.unique(codes, return_index=True)[1]], np.bincount(codes, weights)
+
+
 def level_codes(values: pd.Series, levels: Collection[Any]) -> np.ndarray:
     """The position of each value among levels that were fixed earlier."""
     require_complete(values)

@@ -38,8 +38,8 @@ class Distribution(Law):
     # As a prior: whether it integrates to one, and whether `log_prior` takes the place of a `log_density`.
     is_proper: ClassVar[bool] = True
     is_joint: ClassVar[bool] = False
-    # False for one that states only moments, and so gives no likelihood, posterior or random outcomes.
-    is_whole: ClassVar[bool] = True
+    # Such a one gives no likelihood, posterior or random outcomes.
+    states_only_moments: ClassVar[bool] = False
     # The argument that counts the trials, if `mean` is that of one of them.
     trials: ClassVar[str | None] = None
     # The number of components in each row's outcome, or zero for one plain number.
@@ -71,7 +71,7 @@ class Distribution(Law):
         if "domains" in own:
             cls.domains = {name: named_range(each, f"{name} of {cls.title()}") for name, each in cls.domains.items()}
         cls.support = named_range(cls.support, f"The support of {cls.title()}", is_outcome=True)
-        cls.is_density = cls.is_whole and not cls.support.whole
+        cls.is_density = not (cls.states_only_moments or cls.support.whole)
 
     def __init__(self, *arguments: Operand, **named: Operand) -> None:
         if not hasattr(self, "domains"):

@@ -25,7 +25,7 @@ MISTAKEN = {
 class MeanZero(Distribution):
     """Each equation times each instrument has a mean of zero."""
 
-    is_whole = False
+    states_only_moments = True
 
     def __init__(self, named: Mapping[str, Any], instruments: Any) -> None:
         if not named:

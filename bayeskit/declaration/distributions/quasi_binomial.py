@@ -17,7 +17,7 @@ class QuasiBinomial(Distribution):
     support = NONNEGATIVE
     location, trials = "p", "n"
     concave_links = Binomial.concave_links
-    has_linear_score, is_whole = True, False
+    has_linear_score = states_only_moments = True
 
     log_density, mean, variance, conflict = Binomial.log_density, Binomial.mean, Binomial.variance, Binomial.conflict
     guess, rising, is_vacuous = Binomial.guess, Binomial.rising, Binomial.is_vacuous

@@ -15,7 +15,7 @@ class QuasiPoisson(Distribution):
     support = NONNEGATIVE
     location = "mu"
     concave_links = Poisson.concave_links
-    has_linear_score, is_whole = True, False
+    has_linear_score = states_only_moments = True
 
     log_density, mean, variance = Poisson.log_density, Poisson.mean, Poisson.variance
     guess, rising = Poisson.guess, Poisson.rising

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeskit.errors import ConvergenceError, NotApplicableError
 from bayeskit.likelihood.criteria import Criterion, Sandwich
-from bayeskit.likelihood.equations.means import MeanModel, fitted
+from bayeskit.likelihood.equations.means import MeanModel, fitted, why_no_root
 from bayeskit.likelihood.maximum import is_regular
 from bayeskit.likelihood.problem import Problem
 from bayeskit.numerics.arrays import Array
@@ -39,7 +39,7 @@ class Generalised:
         if self._name != "independent" and (term.weights != 1).any():
             raise NotApplicableError("weights= gives a row no place in its cluster. Repeat the rows or clusters.")
         if not is_regular(problem.full):
-            cause = problem.separation_note(problem.full) or "The estimates are not all finite and inside their ranges."
+            cause = why_no_root(problem)
             raise NotApplicableError(f"{cause} The equations then have no root. Merge levels, or try kind='robust'.")
         self._coordinates = self._model.coordinates
         self._start = self._coordinates.standard(fitted(problem))

@@ -43,6 +43,10 @@ def fitted(problem: Problem) -> Array:
     return problem.full.objective.free(problem.full.best.point)
 
 
+def why_no_root(problem: Problem) -> str:
+    return problem.separation_note(problem.full) or "The estimates are not all finite and inside their ranges."
+
+
 class MeanModel:
     """`term` has a dispersion of one. `keeps` lists the layout's other entries, if it has one for that."""
 

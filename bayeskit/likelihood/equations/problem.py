@@ -14,6 +14,7 @@ from bayeskit.errors import DataError, ModelError, listing
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.equations.systems import Part, System
 from bayeskit.likelihood.independent import IndependentUnits
+from bayeskit.likelihood.lowering import ONE, ZERO
 from bayeskit.likelihood.maximum import Likelihood
 from bayeskit.likelihood.nodes import Predictor
 from bayeskit.likelihood.objective import RowObjective
@@ -21,8 +22,6 @@ from bayeskit.likelihood.problem import Problem
 from bayeskit.likelihood.terms import Term, lower_terms
 from bayeskit.numerics.arrays import Array
 from bayeskit.numerics.whitening import whiten
-
-ZERO, ONE = np.zeros(1), np.ones(1)
 
 
 class EquationProblem(Problem):

@@ -85,8 +85,9 @@ def approached(system: System, start: Array, logarithmic: Array) -> Array | None
     return None if ascent is None else ascent.point
 
 
-def _scaled(jacobian: Array) -> Array:
-    return np.nan_to_num(jacobian / positive(np.abs(jacobian).max(axis=0)), posinf=0.0, neginf=0.0)
+def _rank(jacobian: Array) -> int:
+    scaled = np.nan_to_num(jacobian / positive(np.abs(jacobian).max(axis=0)), posinf=0.0, neginf=0.0)
+    return int(np.linalg.matrix_rank(scaled, SINGULAR))
 
 
 def least_squares(system: System, point: Array) -> Array | None:
@@ -100,9 +101,7 @@ def least_squares(system: System, point: Array) -> Array | None:
         sums, jacobian = values.sums[0], values.jacobian(counts)
         own = positive(values.sizes)
         relative = jacobian / own[:, None]
-        if not np.isfinite(relative.sum() + sums.sum()) or np.linalg.matrix_rank(_scaled(relative), SINGULAR) < len(
-            point
-        ):
+        if not np.isfinite(relative.sum() + sums.sum()) or _rank(relative) < len(point):
             return None
         order, units, step = np.argsort(-own), np.abs(relative).max(axis=0), np.zeros(len(point))
         rotation, triangle, pivots = linalg.qr(jacobian[order] / units, mode="economic", pivoting=True)
@@ -124,7 +123,7 @@ def is_same(system: System, first: Array, second: Array) -> bool:
 
 def no_solution(base: Objective, system: System) -> BayeskitError:
     jacobians = (system.at(e[None]).jacobian(system.units.counts) / sizes(system, e)[:, None] for e in base.starts())
-    rank = max((np.linalg.matrix_rank(_scaled(each), SINGULAR) for each in jacobians), default=system.size)
+    rank = max(map(_rank, jacobians), default=system.size)
     if rank < system.size:
         return NotEstimableError(
             f"The equations determine only {rank} combinations of {system.size} parameters. "

@@ -37,7 +37,7 @@ def _only(names: tuple[str, ...], require: Callable[[str], Any]) -> dict[str, Ki
     def refuse(*_: object) -> Any:
         require("It")
 
-    return {name: kind if name in names else Kind(name, kind.summary, refuse, refuse) for name, kind in KINDS.items()}
+    return {name: kind if name in names else kind.refusing(refuse) for name, kind in KINDS.items()}
 
 
 def available(problem: Problem) -> dict[str, Kind]:

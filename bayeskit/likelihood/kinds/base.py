@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from bayeskit.declaration.targets import Target
 from bayeskit.errors import NotApplicableError
@@ -37,6 +38,10 @@ class Kind:
     )
     is_adjusted: bool = False
     allows_clusters: bool = False
+
+    def refusing(self, refuse: Callable[..., Any]) -> "Kind":
+        """What stands for this kind where it has no place. `refuse` raises the reason."""
+        return Kind(self.name, self.summary, refuse, refuse)
 
 
 def profile_of(joint: Callable[[Problem], Likelihood]) -> Elimination:

@@ -8,7 +8,7 @@ from bayeskit.errors import NotApplicableError
 from bayeskit.likelihood import nodes
 from bayeskit.likelihood.criteria import Criterion
 from bayeskit.likelihood.equations.empirical import Empirical
-from bayeskit.likelihood.equations.means import common_dispersion, fitted, with_dispersion_held
+from bayeskit.likelihood.equations.means import common_dispersion, fitted, why_no_root, with_dispersion_held
 from bayeskit.likelihood.equations.problem import EquationProblem
 from bayeskit.likelihood.equations.systems import Part, System
 from bayeskit.likelihood.independent import IndependentUnits
@@ -53,8 +53,7 @@ def _of_scores(problem: Problem, held: int | None) -> Criterion:
     if full.objective.has_kinks or full.objective.edges:
         raise NotApplicableError("It needs scores that are smooth. For a median, use bk.empirical(values).")
     if not full.is_interior:
-        cause = problem.separation_note(full) or "The estimates are not all finite and inside their ranges."
-        raise NotApplicableError(f"{cause} The scores then have no root.")
+        raise NotApplicableError(f"{why_no_root(problem)} The scores then have no root.")
     free, base, keeps = fitted(problem), full.objective, None
     terms = [term for term in (term.informative() for term in problem.rowwise) if term.rows is not None and len(term.y)]
     if held is not None:

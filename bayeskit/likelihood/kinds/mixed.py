@@ -101,4 +101,4 @@ def with_effects(kind: Kind) -> Kind:
     def refuse(*_: object) -> NoReturn:
         raise NotApplicableError(REFUSALS[kind.name])
 
-    return KINDS.get(kind.name) or Kind(kind.name, kind.summary, refuse, refuse)
+    return KINDS.get(kind.name) or kind.refusing(refuse)
