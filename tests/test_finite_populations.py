@@ -312,3 +312,20 @@ def test_a_faulty_population_is_named():
     ]:
         with pytest.raises(bk.BayeskitError, match=message):
             ask()
+
+
+@pytest.mark.parametrize("rows", [1, 7, 20])
+def test_an_array_beside_a_column_is_not_carried_to_other_rows(rows):
+    rng = np.random.default_rng(0)
+    sample, rest = (pd.DataFrame(rng.normal(size=(n, 3)), columns=["x", "y", "z"]) for n in (20, rows))
+    slopes = bk.real("b", size=2)
+    mixed, columns = (
+        bk.Model(sample, y=bk.Normal(slopes[0] * x + slopes[1] * (bk.col("z") - bk.mean(bk.col("z"))), 1).observe("y"))
+        for x in (sample.x.to_numpy(), bk.col("x"))
+    )
+    for ask in (mixed.population, mixed.fit().predict):
+        with pytest.raises(bk.ModelError, match="built from arrays"):
+            ask(rest)
+    own, other = (np.column_stack([each.x, each.z - sample.z.mean()]) for each in (sample, rest))
+    expected = other @ np.linalg.lstsq(own, sample.y)[0]
+    assert columns.fit().predict(rest).to_numpy() == pytest.approx(expected, abs=1e-7)

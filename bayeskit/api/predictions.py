@@ -108,7 +108,7 @@ def new_rows(
     if new is None:
         return data, data.index if data is not None and len(data) == rows else pd.RangeIndex(rows)
     data = own_frame(new, expressions)
-    if declaration.resolver(data, groups=False).is_tied_to_arrays(expressions):
+    if declaration.is_tied_to_arrays(expressions):
         raise ModelError(f"The mean of {name!r} is built from arrays, not columns. Declare it with bk.col(name).")
     return data, data.index
 

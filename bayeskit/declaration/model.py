@@ -21,7 +21,7 @@ from bayeskit.declaration.observation import Observation
 from bayeskit.declaration.observed import Observed, tie
 from bayeskit.declaration.parameters import Parameter
 from bayeskit.declaration.priors import in_order, prior_of, read_by_prior
-from bayeskit.declaration.resolution import Resolver, columns_in, labelled
+from bayeskit.declaration.resolution import Resolver, columns_in, has_arrays, labelled
 from bayeskit.errors import ModelError, NotApplicableError, suggestion
 from bayeskit.numerics.arrays import Array
 from bayeskit.tables import frames
@@ -67,6 +67,15 @@ class Declaration:
     def resolver(self, data: pd.DataFrame | None = None, groups: bool = True) -> Resolver:
         data, home = self.data if data is None else data, self.data if self.home is None else self.home
         return Resolver(data, self.parameters, self.observations, self.effects, groups, home)
+
+    def is_tied_to_arrays(self, expressions: list[Expression]) -> bool:
+        """Whether any of these differs by row through an array, and so says nothing of other rows."""
+        # On one row, columns have one value, so anything longer comes from an array.
+        resolver = self.resolver(None if self.data is None else self.data.iloc[:1], groups=False)
+        return any(
+            resolver.shape(resolver(each, rows=True)) > ((1,) if columns_in(each, groups=False) else ())
+            for each in filter(has_arrays, expressions)
+        )
 
     @property
     def deviations(self) -> list[Parameter]:

@@ -57,7 +57,7 @@ def census(declaration: Declaration, rest: Any, count: str | None, observation: 
     _require_a_total(declaration, name)
     arguments = list(declaration.observations[name].distribution.arguments.values())
     used = columns_in(*arguments)
-    if declaration.resolver(groups=False).is_tied_to_arrays(arguments):
+    if declaration.is_tied_to_arrays(arguments):
         raise ModelError(f"The distribution of {name!r} is built from arrays, not columns. Declare it with bk.col.")
     if isinstance(rest, Integral):
         if used or int(rest) < 1 or count is not None:

@@ -144,11 +144,6 @@ class Resolver:
         is_centred = isinstance(written.mean, Constant) and not written.mean.value.any()
         return deviation if is_centred else self(written.mean, rows) + deviation
 
-    def is_tied_to_arrays(self, expressions: Sequence[Expression]) -> bool:
-        """Whether any of these differs by row through arrays alone, and so says nothing of other rows."""
-        arrays = filter(has_arrays, expressions)
-        return any(not columns_in(each, groups=False) and self.shape(self(each, rows=True)) for each in arrays)
-
     def labels(self, vector: Expression) -> pd.Index:
         """The levels that a resolved vector runs over, or else its positions."""
         length = self.shape(vector)[0]
